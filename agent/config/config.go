@@ -59,6 +59,9 @@ type Log struct {
 	Origins syntax.Origins
 
 	Compiled *accesslog.Format
+	// Sites are the names of the server blocks that write the log, the main one
+	// first. It is empty if no server's configuration says.
+	Sites []string
 }
 
 // Keys are the key paths of a JSON log.
@@ -94,14 +97,6 @@ type Allow struct {
 
 // Active reports whether the entry holds at a given time.
 func (a Allow) Active(now time.Time) bool { return a.Until.IsZero() || now.Before(a.Until) }
-
-// CDN is a network of proxies that visitors and crawlers arrive through.
-type CDN struct {
-	Name     string         `key:"name" doc:"The name that trusted_proxies and the ban log use."`
-	Networks []netip.Prefix `key:"networks" doc:"Its long-held blocks."`
-	Lists    []rules.List   `key:"lists" doc:"Downloads that extend them."`
-	Origins  syntax.Origins
-}
 
 // DenyFile is a file that mirrors the bans.
 type DenyFile struct {
