@@ -136,8 +136,9 @@ func parseAddr(b []byte) netip.Addr {
 	return parseIPv6(b)
 }
 
-// parseEndpoint also accepts a port, where it cannot be part of the address.
-func parseEndpoint(b []byte) netip.Addr {
+// ParseEndpoint reads all of b as an address, with a port where that cannot be
+// part of the address. The result is unmapped, and invalid for anything else.
+func ParseEndpoint(b []byte) netip.Addr {
 	if colon := bytes.LastIndexByte(b, ':'); colon > 0 && colon < len(b)-1 && skipDigits(b, colon+1) == len(b) {
 		if host := b[:colon]; host[0] == '[' || bytes.IndexByte(host, ':') < 0 {
 			b = host

@@ -20,10 +20,10 @@ const (
 	combined    = `$remote_addr - ` + common + headers
 	forwarded   = ` "$http_x_forwarded_for"`
 	bitrixStart = `$remote_addr - $remote_user [$time_local - $upstream_response_time] `
-	npmRequest  = `$status - $request_method $scheme $_text "$request_uri" [Client $remote_addr] [Length $body_bytes_sent] [Gzip $gzip_ratio] `
+	npmRequest  = `$status - $request_method $scheme $host "$request_uri" [Client $remote_addr] [Length $body_bytes_sent] [Gzip $gzip_ratio] `
 	npmHeaders  = `"$http_user_agent" "$http_referer"`
 	envoyStart  = `[$time_iso8601] "$request" $status $_word `
-	envoyMiddle = `$_number $body_bytes_sent $_number $_number "$http_x_forwarded_for" "$http_user_agent" "$_text" "$_text" "$_text"`
+	envoyMiddle = `$_number $body_bytes_sent $_number $_number "$http_x_forwarded_for" "$http_user_agent" "$_text" "$http_host" "$_text"`
 	haproxyHTTP = `$remote_addr:$remote_port [$time_local] $_word $_word $_word $status $bytes_sent $_word $_word $_word $_word $_word `
 )
 
@@ -48,14 +48,14 @@ var builtins = []builtin{
 	{template: bitrixStart + `$status "$request" $body_bytes_sent` + headers + forwarded, traits: traits{name: "bitrix"}},
 	{template: bitrixStart + `"$request" $status $bytes_sent` + headers, traits: traits{name: "bitrix", tail: tailOptional}},
 	{template: `$remote_addr - $remote_user [$time_local] $request "$status" $body_bytes_sent` + headers + forwarded, traits: traits{name: "hestia"}},
-	{template: `["$_text"] ` + combined, traits: traits{name: "litespeed", tail: tailOptional}},
+	{template: `["$server_name"] ` + combined, traits: traits{name: "litespeed", tail: tailOptional}},
 	{template: `"` + combined + `"`, traits: traits{name: "litespeed"}},
 	{template: combined, traits: traits{name: "litespeed", tail: tailOptional}, onlyByName: true},
 
 	// These four differ only in what precedes the time, which clients help to write.
 	{template: `$_host ` + combined, traits: traits{name: "vhost_combined", tail: tailOptional, sign: defaultPortFirst}},
 	{template: `$_text, ` + combined, traits: traits{tail: tailOptional, refusal: peerList}},
-	{template: `$_text ` + combined, traits: traits{name: "prefixed", tail: tailOptional, sign: plainPrefix.Match}},
+	{template: `$http_host ` + combined, traits: traits{name: "prefixed", tail: tailOptional, sign: plainPrefix.Match}},
 	{template: `$remote_addr $_host ` + common + headers, traits: traits{name: "lighttpd", tail: tailOptional, sign: nameSecond}},
 	{template: `$http_x_forwarded_for ` + combined, traits: traits{name: "xff-first", tail: tailOptional}, onlyByName: true},
 

@@ -14,10 +14,12 @@
 package accesslog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Spec says how a log is written. The zero value recognises it per file.
@@ -26,6 +28,14 @@ type Spec struct {
 	// LogFormat: the bare string or the whole directive.
 	Format string
 	Keys   Keys
+	// Others are further formats that write to the same file.
+	Others []string
+	// FromHeader marks every request as FromHeader, for a server that takes
+	// the client's word for its address.
+	FromHeader bool
+	// Fallback has lines that fit no given format recognised as if none were
+	// given, as for those written before the server's configuration changed.
+	Fallback bool
 }
 
 // Keys are dotted paths into a JSON line. An empty one means the usual keys.
@@ -36,6 +46,10 @@ type Format struct {
 	candidates []candidate // in order of precedence
 	guess      bool        // the user named no format
 	w3c        bool        // a #Fields line may define the columns
+	fallback   *Format     // reads the lines that fit no candidate
+	several    bool        // more than one format was given
+	fromHeader bool
+	forgery    string // how a client can forge the address, if it can
 }
 
 // candidate is one way to read a line: a layout, applied to the whole line or
@@ -50,11 +64,20 @@ type candidate struct {
 // Compile checks a Spec and prepares it for reading.
 func Compile(spec Spec) (*Format, error) {
 	text := strings.TrimSpace(spec.Format)
-	layouts, err := layoutsFor(text, spec.Keys)
+	layouts, err := givenLayouts(text, spec)
 	if err != nil {
 		return nil, err
 	}
-	f := &Format{guess: text == "" && spec.Keys == Keys{}}
+	f := &Format{guess: text == "" && spec.Keys == Keys{} && len(spec.Others) == 0, several: len(spec.Others) > 0}
+	if !f.guess {
+		for _, l := range layouts {
+			f.forgery = cmp.Or(f.forgery, l.forgery)
+		}
+	}
+	f.fromHeader = spec.FromHeader || f.forgery != ""
+	if spec.Fallback && !f.guess {
+		f.fallback = anyFormat()
+	}
 	f.w3c = f.guess || text == w3cName
 	for _, wrapped := range []bool{true, false} {
 		for _, l := range layouts {
@@ -62,6 +85,53 @@ func Compile(spec Spec) (*Format, error) {
 		}
 	}
 	return f, nil
+}
+
+var anyFormat = sync.OnceValue(func() *Format {
+	f := &Format{guess: true}
+	for _, wrapped := range []bool{true, false} {
+		for _, l := range builtinLayouts("") {
+			f.candidates = append(f.candidates, candidate{layout: l, wrapped: wrapped, rank: len(f.candidates)})
+		}
+	}
+	return f
+})
+
+// Forgeable reports whether the format lets a client choose the address that
+// is logged, and if so why. Its requests are then marked FromHeader. It speaks
+// of the given formats alone, and not of Spec.FromHeader.
+func (f *Format) Forgeable() (why string, forgeable bool) { return f.forgery, f.forgery != "" }
+
+// givenLayouts compiles a format and the others that share its file. One that
+// lacks a field we need is an error only if all do.
+func givenLayouts(text string, spec Spec) ([]*layout, error) {
+	texts := spec.Others
+	if text != "" || len(texts) == 0 || spec.Keys != (Keys{}) {
+		texts = append([]string{text}, texts...)
+	}
+	var (
+		all     []*layout
+		lacking error
+	)
+	for _, text := range texts {
+		layouts, err := layoutsFor(strings.TrimSpace(text), spec.Keys)
+		switch {
+		case errors.Is(err, errNoPeer), errors.Is(err, errNoUserAgent):
+			lacking = cmp.Or(lacking, err)
+		case err != nil:
+			return nil, err
+		default:
+			all = append(all, layouts...)
+		}
+	}
+	if len(all) == 0 && lacking != nil {
+		return nil, lacking
+	}
+	if len(texts) > 1 {
+		// A format that extends another must come first, or its added fields go unread.
+		slices.SortStableFunc(all, func(a, b *layout) int { return len(b.steps) - len(a.steps) })
+	}
+	return all, nil
 }
 
 func layoutsFor(text string, keys Keys) ([]*layout, error) {

@@ -35,12 +35,12 @@ func TestPastedFormats(t *testing.T) {
 }
 
 func TestClientFieldFromAHeader(t *testing.T) {
-	for spec, line := range map[Spec]string{
+	for spec, line := range map[*Spec]string{
 		{Format: "cloudpanel-cloudflare"}: plain + ` "-"`,
 		{Format: `%{X-Forwarded-For}i %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i"`}: "192.0.2.1, " + plain,
 		{Keys: Keys{Peer: "http_x_forwarded_for"}}:                                          `{"http_x_forwarded_for":"192.0.2.1, ` + peer + `","ua":"x"}`,
 	} {
-		if r := mustParse(t, newParser(t, spec), line); !r.FromHeader || r.Peer.String() != peer {
+		if r := mustParse(t, newParser(t, *spec), line); !r.FromHeader || r.Peer.String() != peer {
 			t.Errorf("%+v: got %s, from a header %t", spec, r.Peer, r.FromHeader)
 		}
 	}
@@ -55,7 +55,7 @@ func TestConfiguredKeys(t *testing.T) {
 }
 
 func TestCompileErrors(t *testing.T) {
-	for spec, want := range map[Spec]string{
+	for spec, want := range map[*Spec]string{
 		{Format: "combind"}:                                     "combined, ",
 		{Format: `%h %l %u %t "%r" %>s %b`}:                     "no User-Agent field; add",
 		{Format: `[$time_local] "$http_user_agent"`}:            "no peer address; add",
@@ -68,7 +68,7 @@ func TestCompileErrors(t *testing.T) {
 		{Keys: Keys{Peer: "client..ip"}}:                        "not a path",
 		{Keys: Keys{Peer: "a", UserAgent: "a"}}:                 "two fields",
 	} {
-		if _, err := Compile(spec); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Compile(*spec); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q in it", spec, err, want)
 		}
 	}

@@ -111,7 +111,7 @@ func FuzzJSONAgreesWithTheLibrary(f *testing.F) {
 		if agent, ok := want["ua"].(string); ok && agent != "-" && agent != string(r.UserAgent) {
 			t.Fatalf("%s: got User-Agent %q, want %q", line, r.UserAgent, agent)
 		}
-		if peer, ok := want["ip"].(string); ok && parseEndpoint([]byte(peer)) != r.Peer {
+		if peer, ok := want["ip"].(string); ok && ParseEndpoint([]byte(peer)) != r.Peer {
 			t.Fatalf("%s: got peer %v, want %s", line, r.Peer, peer)
 		}
 	})

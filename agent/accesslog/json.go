@@ -66,9 +66,10 @@ func (p *Parser) readJSON(l *layout, line []byte, r *Request) fault {
 		if _, r.Peer = cutLastHop(r.raw(rolePeer)); !r.Peer.IsValid() {
 			return emptyPeer
 		}
-	} else if r.Peer = parseEndpoint(r.raw(rolePeer)); !r.Peer.IsValid() {
+	} else if r.Peer = ParseEndpoint(r.raw(rolePeer)); !r.Peer.IsValid() {
 		return peerFault(r.raw(rolePeer))
 	}
+	r.hasForwarded = s.best[roleForwarded] != nil || s.writer == caddy // Caddy logs every header that is sent
 	if stamp == nil {
 		stamp = r.raw(roleTime)
 	}
@@ -229,12 +230,12 @@ func (s *jsonScanner) record(line []byte, from, to int, node *keyNode, r *Reques
 		s.otherLogger = s.otherLogger || node.logger && !bytes.HasPrefix(line[from:to], []byte(caddyAccessLogger))
 		return
 	}
-	if s.seen[node.role]&(1<<node.rank) != 0 {
+	if s.seen[node.role]&(1<<node.rank) != 0 && node.role != roleHost {
 		s.fault = duplicateKey
 	}
 	best := s.best[node.role]
-	if node.role == rolePeer && best != nil && parseEndpoint(line[from:to]) != parseEndpoint(r.raw(rolePeer)) {
-		s.peersDiffer = s.peersDiffer || parseEndpoint(line[from:to]).IsValid() && parseEndpoint(r.raw(rolePeer)).IsValid()
+	if node.role == rolePeer && best != nil && ParseEndpoint(line[from:to]) != ParseEndpoint(r.raw(rolePeer)) {
+		s.peersDiffer = s.peersDiffer || ParseEndpoint(line[from:to]).IsValid() && ParseEndpoint(r.raw(rolePeer)).IsValid()
 	}
 	if best == nil || node.rank < best.rank {
 		s.best[node.role], r.field[node.role] = node, spanOf(from, to)
@@ -250,6 +251,11 @@ func (s *jsonScanner) record(line []byte, from, to int, node *keyNode, r *Reques
 
 // joinStrings joins the strings of a JSON array as HTTP joins repeated headers.
 func joinStrings(array []byte) (joined []byte) {
+	if len(array) >= 4 && array[1] == '"' && array[len(array)-2] == '"' {
+		if only := array[2 : len(array)-2]; !bytes.ContainsAny(only, `"\`) {
+			return only
+		}
+	}
 	for n := 0; ; n++ {
 		from := bytes.IndexByte(array, '"') + 1
 		to := closingQuote(array, from)

@@ -18,6 +18,7 @@ var usualKeys = [roleCount]string{
 		X-Forwarded-For forwarded_for xff client.xff`,
 	roleTime:   `StartUTC ts time_iso8601 time_local @timestamp timestamp time start_time msec`,
 	roleTarget: `request.uri RequestPath request_uri request httpRequest.requestUrl url.path http.uri uri path url`,
+	roleHost:   `request.host RequestHost host http_host vhost server_name authority http.host request_host url.domain`,
 	roleStatus: `DownstreamStatus status response_code status_code httpRequest.status http.status http.response.status_code response`,
 	roleBytes:  `DownstreamContentSize body_bytes_sent bytes_sent httpRequest.responseSize size bytes`,
 }
@@ -108,7 +109,11 @@ func jsonLayout(keys Keys) (*layout, error) {
 			root.add(strings.Split(path, "."), func(n *keyNode) { n.role, n.rank, n.writer = of, uint8(rank), writerByPeerKey[path] })
 		}
 	}
-	return &layout{traits: traits{name: jsonName, escape: escapeJSON, hint: jsonHint}, keys: root, fromHeader: namesHeader(keys.Peer)}, nil
+	l := &layout{traits: traits{name: jsonName, escape: escapeJSON, hint: jsonHint}, keys: root, fromHeader: namesHeader(keys.Peer)}
+	if l.fromHeader {
+		l.forgery = fmt.Sprintf("the address in the log is %s, which a client can set to anything; name the key that holds the peer in keys.peer", keys.Peer)
+	}
+	return l, nil
 }
 
 // namesHeader reports whether a key is named after a request header.

@@ -75,6 +75,8 @@ type layout struct {
 	steps      []step
 	keys       *keyNode
 	fromHeader bool
+	forgery    string         // how a client can forge the address, if it can
+	forwarded  bool           // it has X-Forwarded-For
 	zone       *time.Location // of a time that names none; nil is time.Local
 }
 

@@ -25,6 +25,7 @@ type Parser struct {
 	container container
 	columns   *columns // set by a W3C header
 	wrapper   string
+	fallback  *Parser
 	agent     []byte // holds a decoded User-Agent
 
 	namesSeen  bool // the client field has held a host name
@@ -47,6 +48,15 @@ func (p *Parser) Parse(line []byte, r *Request) error {
 		line = bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), []byte("\uFEFF"))
 	}
 	f := p.parse(line, r)
+	if f == mismatch && p.format.fallback != nil {
+		if p.fallback == nil {
+			p.fallback = p.format.fallback.NewParser()
+		}
+		if p.fallback.Parse(line, r) == nil {
+			r.FromHeader = r.FromHeader || p.format.fromHeader
+			return nil
+		}
+	}
 	afterUnfinished := p.unfinished
 	p.unfinished = f != noFault && f != strayQuote
 	switch {
@@ -64,7 +74,7 @@ func (p *Parser) Parse(line []byte, r *Request) error {
 }
 
 func (p *Parser) finish(r *Request) {
-	r.FromHeader = p.leader.fromHeader || p.headerSeen
+	r.FromHeader = p.format.fromHeader || p.headerSeen
 	switch agent := r.raw(roleAgent); {
 	case absent(agent):
 		r.UserAgent = nil
@@ -87,7 +97,7 @@ func (p *Parser) parse(line []byte, r *Request) fault {
 			return f
 		}
 	}
-	if len(p.live) == 1 && !p.leader.wrapped {
+	if len(p.live) == 1 && !p.leader.wrapped && !p.format.several {
 		if f = p.read(p.leader.layout, line, r); f != mismatch {
 			return p.note(f)
 		}
@@ -99,7 +109,10 @@ func (p *Parser) parse(line []byte, r *Request) fault {
 	if f != noFault {
 		return f
 	}
-	if f = p.choose(p.live, false, line, inner, r); f == mismatch {
+	if f = mismatch; !p.format.several {
+		f = p.choose(p.live, false, line, inner, r)
+	}
+	if f == mismatch {
 		f = p.choose(p.format.candidates, true, line, inner, r)
 	}
 	switch {
@@ -114,6 +127,7 @@ func (p *Parser) parse(line []byte, r *Request) fault {
 // read applies one layout to a line.
 func (p *Parser) read(l *layout, line []byte, r *Request) fault {
 	r.Peer, r.Unix, r.line, r.field, r.escape, r.forwardedList = netip.Addr{}, 0, line, [roleCount]span{}, l.escape, false
+	r.hasForwarded = l.forwarded
 	if l.keys != nil {
 		return p.readJSON(l, line, r)
 	}
@@ -255,6 +269,10 @@ func (p *Parser) Name() string {
 	return name
 }
 
+// HeaderSeen reports whether the lines alone have shown that the address field
+// holds a request header. No client can bring that about in a log of peers.
+func (p *Parser) HeaderSeen() bool { return p.headerSeen }
+
 // UserAgentHint returns the server setting that puts the User-Agent in a log
 // of the recognised format.
 func (p *Parser) UserAgentHint() string {
@@ -271,7 +289,7 @@ func (p *Parser) UserAgentHint() string {
 // another block of the same file. It returns nil until a format is recognised,
 // and for formats whose lines depend on earlier ones.
 func (p *Parser) Fork() *Parser {
-	if len(p.live) == 0 || p.columns != nil || p.container.kind != "" || p.newlines {
+	if len(p.live) == 0 || p.columns != nil || p.container.kind != "" || p.newlines || p.fallback != nil {
 		return nil
 	}
 	fork := *p

@@ -49,7 +49,7 @@ func checkLine(t *testing.T, s server, p *Parser, v visit, line string, mayRefus
 		}
 		return
 	}
-	if r.Peer != v.peer || !mayRefuse && (r.FromHeader || r.Unix != v.time.Unix()) {
+	if r.Peer != v.peer || !mayRefuse && (r.FromHeader != (s.name == "unescaped") || r.Unix != v.time.Unix()) {
 		t.Fatalf("%s read as %s with peer %s, from a header %t, at %d\n%s", s.name, p.Name(), r.Peer, r.FromHeader, r.Unix, line)
 	}
 	// Until a line without a user name shows that nginx escapes nothing, extra

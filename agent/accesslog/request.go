@@ -19,6 +19,7 @@ const (
 	roleTarget // a request line or a bare URL
 	roleStatus
 	roleBytes
+	roleHost
 	roleCount
 )
 
@@ -40,6 +41,7 @@ type Request struct {
 	field         [roleCount]span
 	escape        escape
 	forwardedList bool // the field is a JSON array
+	hasForwarded  bool
 }
 
 func (r *Request) raw(of role) []byte { return r.line[r.field[of].from:r.field[of].to] }
@@ -64,6 +66,19 @@ func (r *Request) ForwardedFor() []byte {
 		return joinStrings(r.raw(roleForwarded))
 	}
 	return r.text(roleForwarded)
+}
+
+// HasForwardedFor reports whether the format logs X-Forwarded-For, even if this
+// request came without it.
+func (r *Request) HasForwardedFor() bool { return r.hasForwarded }
+
+// Host returns the host or virtual host as it stands in the line, with any port
+// and escapes, or nil. A client may have written it.
+func (r *Request) Host() []byte {
+	if host := r.raw(roleHost); !absent(host) {
+		return host
+	}
+	return nil
 }
 
 // Path returns the path that was asked for. It leaves out the query string and
@@ -140,5 +155,5 @@ func (r *Request) Client(trusted *netipx.IPSet) (client, proxy netip.Addr) {
 // cutLastHop takes the last entry off a comma-separated list of addresses.
 func cutLastHop(list []byte) (rest []byte, hop netip.Addr) {
 	comma := bytes.LastIndexByte(list, ',')
-	return list[:max(comma, 0)], parseEndpoint(bytes.Trim(list[comma+1:], " \t"))
+	return list[:max(comma, 0)], ParseEndpoint(bytes.Trim(list[comma+1:], " \t"))
 }

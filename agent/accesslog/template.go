@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -43,6 +44,10 @@ var variables = map[string]variable{
 	"status":          {shapeNumber, roleStatus, 0},
 	"body_bytes_sent": {shapeNumber, roleBytes, 0},
 	"bytes_sent":      {shapeNumber, roleBytes, 1},
+	"host":            {shapeLoose, roleHost, 0},
+	"http_host":       {shapeLoose, roleHost, 1},
+	"_host":           {shapeLoose, roleHost, 2},
+	"server_name":     {shapeLoose, roleHost, 3},
 	"remote_user":     {shape: shapeUser},
 }
 
@@ -63,10 +68,10 @@ func lookUp(name, after string) variable {
 		return variable{shape: shapeWord}
 	case listVariables.MatchString(name):
 		return variable{shape: shapeList}
-	case (name == "_host" || name == "server_name") && strings.HasPrefix(after, " "):
+	case (name == "_host" || name == "server_name") && (strings.HasPrefix(after, " ") || name == "server_name" && after == ":"):
 		// These hold no space. nginx's $host is not one of them: before
 		// version 1.21.1 a client could put spaces in it.
-		return variable{shape: shapeWord}
+		return variable{shapeWord, roleHost, variables[name].rank}
 	}
 	return variables[name]
 }
@@ -75,6 +80,7 @@ func lookUp(name, after string) variable {
 type field struct {
 	variable
 	name, after string
+	multiline   string // the variable in it that can hold a newline, if any
 }
 
 // splitTemplate cuts a format string in nginx's notation into its fields.
@@ -84,6 +90,9 @@ func splitTemplate(template string) (head string, fields []field, err error) {
 	for i, name := range names {
 		f := field{name: strings.ToLower(strings.Trim(name, "${}")), after: literals[i+1]}
 		f.variable = lookUp(f.name, f.after)
+		if (f.shape == shapeLoose || f.shape == shapeUser) && !oneLineVariables.MatchString(f.name) {
+			f.multiline = f.name
+		}
 		if i == 0 || literals[i] != "" {
 			fields = append(fields, f)
 			continue
@@ -94,6 +103,10 @@ func splitTemplate(template string) (head string, fields []field, err error) {
 			return "", nil, fmt.Errorf("the log format has no separator between $%s and $%s; put a space or quotes between them, in the server too", last.name, f.name)
 		}
 		last.shape, last.after = shapeLoose, f.after
+		last.multiline = cmp.Or(last.multiline, f.multiline)
+		if last.role == roleHost {
+			last.role = unused
+		}
 		if f.role == roleTarget {
 			last.role, last.rank = f.role, f.rank
 		}
@@ -126,6 +139,29 @@ func assignRoles(fields []field) (best [roleCount]*field) {
 	return best
 }
 
+var (
+	errNoPeer      = errors.New("the log format has no peer address; add $remote_addr in nginx or %a in Apache")
+	errNoUserAgent = errors.New(`the log format has no User-Agent field; add "$http_user_agent" in nginx or \"%{User-Agent}i\" in Apache`)
+)
+
+// oneLineVariables cannot hold a newline: they are the server's own text, or
+// come undecoded from one line of the request.
+var oneLineVariables = regexp.MustCompile(`^((http|sent_http|cookie|arg|upstream|geoip2?)_\w+|request(_uri|_completion)?|args|is_args|query_string|` +
+	`host|server_name|content_(type|length)|proxy_(host|port|add_x_forwarded_for)|http[23]|nginx_version|realip_remote_port)$`)
+
+// forgery says how a client can get another's address into the log, if it can.
+func forgery(fields []field, peer *field, newlines bool) string {
+	if peer != nil && peer.rank >= headerRank {
+		return fmt.Sprintf("the address in the log is $%s, which a client can set to anything; log $remote_addr in nginx or %%a in Apache", peer.name)
+	}
+	for _, f := range fields {
+		if newlines && f.multiline != "" {
+			return fmt.Sprintf("with escape=none a client can put a newline in $%s, and so write whole lines; remove escape=none from the log_format", f.multiline)
+		}
+	}
+	return ""
+}
+
 // compileTemplate turns a format string in nginx's notation into a layout.
 func compileTemplate(template string, t traits) (*layout, error) {
 	head, fields, err := splitTemplate(template)
@@ -134,12 +170,13 @@ func compileTemplate(template string, t traits) (*layout, error) {
 	}
 	best := assignRoles(fields)
 	if t.refusal == noFault && best[rolePeer] == nil {
-		return nil, errors.New("the log format has no peer address; add $remote_addr in nginx or %a in Apache")
+		return nil, errNoPeer
 	}
 	if t.refusal == noFault && best[roleAgent] == nil && !t.captures {
-		return nil, errors.New(`the log format has no User-Agent field; add "$http_user_agent" in nginx or \"%{User-Agent}i\" in Apache`)
+		return nil, errNoUserAgent
 	}
 	l := &layout{traits: t, head: newLiteral(head), fromHeader: best[rolePeer] != nil && best[rolePeer].rank >= headerRank}
+	l.forgery, l.forwarded = forgery(fields, best[rolePeer], t.newlines), best[roleForwarded] != nil
 	for i := range fields {
 		l.steps = append(l.steps, newStep(fields[i:], t.escape))
 	}

@@ -21,6 +21,9 @@ var w3cVariables = map[string]string{
 	"cs(x-forwarded-for)": "$http_x_forwarded_for",
 	"cs-uri-stem":         "$uri",
 	"cs-uri":              "$request_uri",
+	"cs-host":             "$host",
+	"x-host-header":       "$host",
+	"cs(host)":            "$http_host",
 	"sc-status":           "$status",
 	"sc-bytes":            "$bytes_sent",
 }
