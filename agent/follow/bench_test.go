@@ -94,3 +94,39 @@ func BenchmarkNext(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkStartWithOlderCopies measures the wait for the first line of every log.
+func BenchmarkStartWithOlderCopies(b *testing.B) {
+	member := gzipped(b, strings.Join(numbered("a", 10_000), "\n")+"\n") // 900 kB of text
+	for name, c := range map[string]struct{ logs, copies, members int }{
+		"one log, no copy":          {1, 0, 0},
+		"one log, 4 GB of text":     {1, 1, 4500},
+		"1,000 logs, no copy":       {1000, 0, 0},
+		"1,000 logs, 5 copies each": {1000, 5, 1},
+	} {
+		b.Run(name, func(b *testing.B) {
+			dir := b.TempDir()
+			for i := range c.logs {
+				log := filepath.Join(dir, fmt.Sprintf("site%d.log", i))
+				write(b, log, "new")
+				for n := range c.copies {
+					writeRaw(b, fmt.Sprintf("%s.%d.gz", log, n+1), strings.Repeat(member, c.members))
+				}
+			}
+			time.Sleep(2 * time.Second) // A directory's listing is kept once its time has settled.
+			for b.Loop() {
+				arrived := make(signal, c.logs)
+				f, err := New(Options{Sources: sources(dir + "/*.log"), FromStart: true, Open: func(string, Source) Sink { return arrived }})
+				check(b, err)
+				ctx, cancel := context.WithCancel(b.Context())
+				go func() {
+					for range c.logs {
+						<-arrived
+					}
+					cancel()
+				}()
+				check(b, f.Run(ctx))
+			}
+		})
+	}
+}

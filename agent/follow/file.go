@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -11,14 +12,6 @@ import (
 
 	"spoofwall/agent/follow/find"
 	"spoofwall/agent/follow/lines"
-)
-
-const (
-	historyHead = 64 << 10
-	historyTail = 4 << 20
-	// historyBudget is shared by all files, which bounds the time to start.
-	historyBudget = 64 << 20
-	minHistory    = 16 << 10
 )
 
 // The buffers hold a block and the mark before it. An idle file holds none, and
@@ -34,6 +27,7 @@ type file struct {
 	follower *Follower
 	fd       *os.File
 	id       find.ID
+	packed   bool // it is a compressed copy
 
 	// Follower.mu guards these.
 	owner *path
@@ -118,6 +112,10 @@ func (fl *file) health() (lag int64, err error) {
 	if fl.err != nil {
 		err = find.Explain(fl.owner.name, fl.err)
 	}
+	if fl.packed {
+		// How much text it holds is known only at its end.
+		return info.Size - fl.seen.Size, err
+	}
 	return max(0, info.Size-fl.at.Offset), err
 }
 
@@ -182,16 +180,41 @@ func (fl *file) read(ctx context.Context) (find.Info, error) {
 		fl.before.drain(ctx)
 		fl.before = nil
 	}
+	fl.recallOlder(ctx)
+	if fl.packed {
+		return info, fl.readArchive(ctx, info)
+	}
+	return info, fl.deliver(ctx, fl.fd, info)
+}
+
+// readArchive delivers the rest of a compressed copy.
+func (fl *file) readArchive(ctx context.Context, info find.Info) error {
+	if fl.caughtUp(info) {
+		return nil
+	}
+	text, release := textOf(ctx, fl.fd)
+	defer release()
+	info.Size = math.MaxInt64
+	err := fl.deliver(ctx, text, info)
+	if err == nil || ctx.Err() != nil || fl.refused != nil {
+		return err
+	}
+	// Reading it again would end the same way.
+	fl.follower.log.Warn("cannot finish a compressed copy of the log: it is damaged, or not the text that was being read", "copy", fl.fd.Name(), "error", err)
+	return nil
+}
+
+func (fl *file) deliver(ctx context.Context, text io.ReaderAt, info find.Info) (err error) {
 	for more := true; more && err == nil; {
 		if err = ctx.Err(); err == nil {
-			more, err = fl.step(info)
+			more, err = fl.step(text, info)
 		}
 	}
-	return info, err
+	return err
 }
 
 // step delivers one block, and reports whether text up to info.Size remains.
-func (fl *file) step(info find.Info) (more bool, err error) {
+func (fl *file) step(text io.ReaderAt, info find.Info) (more bool, err error) {
 	fl.follower.slots <- struct{}{}
 	defer func() { <-fl.follower.slots }()
 	at, pool := fl.cursor(), buffers
@@ -202,7 +225,7 @@ func (fl *file) step(info find.Info) (more bool, err error) {
 	defer pool.Put(held)
 	buf := *held
 
-	fl.prepareSink(at.Offset, buf[:BlockSize])
+	fl.prepareSink(text, at.Offset)
 	if at.Head == 0 {
 		return false, nil // findMissed saw no line yet
 	}
@@ -210,9 +233,13 @@ func (fl *file) step(info find.Info) (more bool, err error) {
 	// Reading the mark together with the block shows a truncation even when
 	// the file has since grown past the offset.
 	back := int(min(at.Offset, markLen))
-	n, err := fl.fd.ReadAt(buf[:len(buf)-markLen+back], at.Offset-int64(back))
-	if err != nil && !errors.Is(err, io.EOF) {
-		return false, err
+	n, readErr := text.ReadAt(buf[:len(buf)-markLen+back], at.Offset-int64(back))
+	if errors.Is(readErr, io.EOF) {
+		readErr = nil
+	}
+	// A damaged archive yields the lines before the damage first.
+	if readErr != nil && n <= back {
+		return false, readErr
 	}
 	data := buf[:n]
 	if n < back || hash(data[:back]) != at.Mark || at.Offset == 0 && headOf(data) != at.Head {
@@ -229,7 +256,7 @@ func (fl *file) step(info find.Info) (more bool, err error) {
 		}
 	}
 	if cut.Used == 0 {
-		return false, nil
+		return false, readErr
 	}
 	end := back + cut.Used
 	at.Offset += int64(cut.Used)
@@ -242,7 +269,7 @@ func (fl *file) step(info find.Info) (more bool, err error) {
 
 // prepareSink opens a Sink if there is none for the source's tag, and teaches
 // it the text before offset.
-func (fl *file) prepareSink(offset int64, buf []byte) {
+func (fl *file) prepareSink(text io.ReaderAt, offset int64) {
 	fl.mu.Lock()
 	name, src := fl.owner.name, fl.src
 	fl.mu.Unlock()
@@ -255,21 +282,7 @@ func (fl *file) prepareSink(offset int64, buf []byte) {
 		return
 	}
 	f.mu.Lock()
-	share := max(minHistory, historyBudget/int64(max(1, len(f.files))))
+	logs := len(f.files)
 	f.mu.Unlock()
-
-	head, tail := min(historyHead, share/2), min(historyTail, share)
-	if offset <= head+tail {
-		fl.teach(0, offset, buf)
-		return
-	}
-	fl.teach(0, head, buf)
-	fl.teach(offset-tail-1, offset, buf)
-}
-
-func (fl *file) teach(from, to int64, buf []byte) {
-	text := lines.Stream{From: io.NewSectionReader(fl.fd, from, to-from), Fill: true, Skipping: from > 0}
-	for block, err := text.Next(buf); err == nil; block, err = text.Next(buf) {
-		fl.sink.History(block)
-	}
+	excerpt(text, offset, logs, fl.sink.History)
 }

@@ -2,24 +2,18 @@ package follow
 
 import (
 	"bufio"
-	"compress/bzip2"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync/atomic"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"spoofwall/agent/follow/find"
 	"spoofwall/agent/follow/lines"
 )
-
-// maxZstdWindow is the limit that the zstd program applies too.
-const maxZstdWindow = 128 << 20
 
 // ErrTooLong is the cause to give for a line that was skipped for its length.
 var ErrTooLong = fmt.Errorf("the line is longer than %d KiB", MaxLine>>10)
@@ -80,30 +74,11 @@ func (r *Reader) Next(buf []byte) (block []byte, err error) {
 	return block, err
 }
 
-var errXZ = errors.New(`xz is not supported; unpack it with xzcat and read "-"`)
-
 func (r *Reader) decode() io.Reader {
 	text, encoding := sniff(&r.consumed)
-	var unpacked io.Reader
-	var err error
-	switch encoding {
-	case find.Gzip:
-		unpacked, err = gzip.NewReader(text)
-	case find.Zstd:
-		var decoder *zstd.Decoder
-		if decoder, err = zstd.NewReader(text, zstd.WithDecoderMaxWindow(maxZstdWindow)); err == nil {
-			unpacked, r.release = decoder, decoder.Close
-		}
-	case find.Bzip2:
-		unpacked = bzip2.NewReader(text)
-	case find.XZ:
-		err = errXZ
-	}
-	if err != nil {
-		return failed{err}
-	}
-	if unpacked != nil {
-		text, encoding = sniff(unpacked)
+	if encoding.Compressed() {
+		text, r.release = unpack(text, encoding)
+		text, encoding = sniff(text)
 	}
 	if encoding == find.BOM {
 		return transform.NewReader(text, unicode.BOMOverride(transform.Nop))

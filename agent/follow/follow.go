@@ -35,6 +35,8 @@ const (
 
 	// maxReaders bounds the buffers in use, however many files are behind.
 	maxReaders = 16
+	// maxRecalls bounds the older copies that are being unpacked.
+	maxRecalls = 2
 )
 
 // Source names something to follow. Set either Path or Journal.
@@ -42,6 +44,10 @@ type Source struct {
 	Path    string // a file, a glob, or "-" for standard input
 	Journal string // a systemd unit
 	Tag     string // for the caller; changing it gives the log a new Sink
+
+	// Older is set only in a call of Options.Open, to the path of a rotated
+	// copy. That Sink gets nothing but History, perhaps in a former format.
+	Older string
 }
 
 // Sink receives the text of one file or stream. Calls on one Sink never
@@ -53,6 +59,7 @@ type Sink interface {
 	Lines(block []byte) error
 	// History gets old lines before the first Lines, when reading starts in
 	// the middle: the first of the file, then the last before the start.
+	// Before either, a Sink of its own gets those of the newest rotated copy.
 	History(block []byte)
 	// TooLong reports that one line over MaxLine was skipped whole.
 	TooLong()
@@ -85,6 +92,8 @@ type Follower struct {
 	linger time.Duration // how long a rotated file must be quiet before it is closed
 	slots  chan struct{}
 
+	recalling chan struct{}
+
 	pollWarning sync.Once
 
 	openMu sync.Mutex
@@ -110,16 +119,17 @@ type Follower struct {
 // logs and being unable to read any.
 func New(opts Options) (*Follower, error) {
 	f := &Follower{
-		log:      cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
-		stdin:    os.Stdin,
-		linger:   5 * time.Minute,
-		slots:    make(chan struct{}, maxReaders),
-		open:     opts.Open,
-		paths:    map[string]*path{},
-		files:    map[find.ID]*file{},
-		streams:  map[string]*stream{},
-		saved:    indexSaved(opts.Saved),
-		inputEnd: make(chan struct{}, 1),
+		log:       cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
+		stdin:     os.Stdin,
+		linger:    5 * time.Minute,
+		slots:     make(chan struct{}, maxReaders),
+		recalling: make(chan struct{}, maxRecalls),
+		open:      opts.Open,
+		paths:     map[string]*path{},
+		files:     map[find.ID]*file{},
+		streams:   map[string]*stream{},
+		saved:     indexSaved(opts.Saved),
+		inputEnd:  make(chan struct{}, 1),
 	}
 	f.configure(opts.Sources, opts.FromStart)
 	f.saved = nil

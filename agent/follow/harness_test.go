@@ -34,10 +34,10 @@ type run struct {
 }
 
 type recorder struct {
-	run            *run
-	name, tag      string
-	lines, history []string
-	busy           atomic.Bool
+	run              *run
+	name, tag, older string
+	lines, history   []string
+	busy             atomic.Bool
 }
 
 func (s *recorder) split(block []byte) []string {
@@ -103,7 +103,7 @@ func prepare(t testing.TB, opts Options) *run {
 	opts.Open = func(name string, src Source) Sink {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.sinks = append(r.sinks, &recorder{run: r, name: name, tag: src.Tag})
+		r.sinks = append(r.sinks, &recorder{run: r, name: name, tag: src.Tag, older: src.Older})
 		return r.sinks[len(r.sinks)-1]
 	}
 	var err error

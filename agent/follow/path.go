@@ -31,6 +31,8 @@ type path struct {
 	failedAt time.Time
 	isDir    bool
 
+	recall recall
+
 	stops   []func()
 	pending atomic.Bool // an event has asked for resolve
 }
@@ -168,9 +170,19 @@ func (f *Follower) attach(p *path, info find.Info) error {
 	return nil
 }
 
-// openLog opens a regular file that holds text. Anything else could block,
-// or act on being opened.
+// openLog opens a file that can be followed.
 func openLog(name string, info find.Info) (*os.File, find.Info, error) {
+	fd, info, err := openRegular(name, info)
+	if err == nil && encodingOf(fd).Compressed() {
+		fd.Close()
+		return nil, info, errors.New(`is compressed, so it cannot grow; read it with "spoofwall scan"`)
+	}
+	return fd, info, err
+}
+
+// openRegular opens a regular file. Anything else could block, or act on
+// being opened.
+func openRegular(name string, info find.Info) (*os.File, find.Info, error) {
 	if err := followable(name, info); err != nil {
 		return nil, info, err
 	}
@@ -180,11 +192,6 @@ func openLog(name string, info find.Info) (*os.File, find.Info, error) {
 	}
 	if info, err = find.StatOpen(fd); err == nil {
 		err = followable(name, info)
-	}
-	if err == nil {
-		if encoding := find.Sniff(readAt(fd, 0, find.SniffLen)); encoding != find.Plain && encoding != find.BOM {
-			err = errors.New(`is compressed, so it cannot grow; read it with "spoofwall scan"`)
-		}
 	}
 	if err != nil {
 		fd.Close()
@@ -220,11 +227,24 @@ func (f *Follower) place(p *path, fl *file, info find.Info) {
 		fl.succeed(p.last, p.last.position())
 	default:
 		fl.at.Head, fl.at.Time = readHead(fl.fd), info.Modified
+		if fl.at.Head == 0 {
+			fl.at.After = olderHead(p.name, fl.id)
+		}
 		if f.predates(p, info) {
 			fl.at.Offset, fl.at.Skipping = lastLineEnd(fl.fd, info.Size)
 			fl.at.Mark = readMark(fl.fd, fl.at.Offset)
 		}
 	}
+}
+
+// olderHead is the hash of the first line in the copy before an empty log.
+func olderHead(path string, id find.ID) uint64 {
+	o, _ := openOlder(path, id, 0)
+	if o == nil {
+		return 0
+	}
+	defer o.fd.Close()
+	return o.head
 }
 
 // predates reports whether a file was there before its source was followed.

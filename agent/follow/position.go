@@ -5,8 +5,11 @@ import (
 	"cmp"
 	"fmt"
 	"hash/fnv"
+	"io"
 	"os"
 	"slices"
+
+	"spoofwall/agent/follow/find"
 )
 
 // markLen is how much text a hash covers. It reaches back to the time stamp
@@ -32,6 +35,9 @@ type Position struct {
 
 	// Replaced is set until the files between that one and this have been looked for.
 	Replaced predecessor `json:"replaced,omitzero"`
+	// After is the Head of the last text before this file, until it has its own.
+	// It tells an archive of lines that were read from one of lines that were missed.
+	After uint64 `json:"after,omitempty,string"`
 }
 
 // predecessor identifies the text that a log had before a rotation.
@@ -120,7 +126,7 @@ func headOf(data []byte) uint64 {
 	return hash(data)
 }
 
-func readHead(fd *os.File) uint64 { return headOf(readAt(fd, 0, markLen)) }
+func readHead(text io.ReaderAt) uint64 { return headOf(readAt(text, 0, markLen)) }
 
 func readMark(fd *os.File, offset int64) uint64 {
 	n := min(offset, markLen)
@@ -128,10 +134,17 @@ func readMark(fd *os.File, offset int64) uint64 {
 }
 
 // readAt returns as much of a range as can be read.
-func readAt(fd *os.File, offset, length int64) []byte {
+func readAt(text io.ReaderAt, offset, length int64) []byte {
 	buf := make([]byte, length)
-	n, _ := fd.ReadAt(buf, offset)
+	n, _ := text.ReadAt(buf, offset)
 	return buf[:n]
+}
+
+// inodeOf reports whether a file has the inode that p was taken in. An empty log
+// leaves no text to compare, so there its age must show that the inode was not reused.
+func (p Position) inodeOf(info find.Info) bool {
+	reused := p.Head == 0 && p.Replaced.Inode == 0 && info.Born > p.Time
+	return p.Inode == info.ID.Inode && !reused
 }
 
 // heldBy reports whether fd has the text that p was taken in. Inodes are

@@ -2,96 +2,10 @@ package follow
 
 import (
 	"cmp"
-	"os"
 	"slices"
-	"time"
 
 	"spoofwall/agent/follow/find"
 )
-
-// lateWrites is how much later than its successor a rotated file may have
-// been written and still count as the older one.
-const lateWrites = int64(time.Minute)
-
-// sibling is a rotated copy of a log.
-type sibling struct {
-	path string
-	name find.Name
-	info find.Info
-}
-
-// siblings lists the rotated copies of a log, oldest first. Logrotate
-// renumbers them one at a time, so it looks until two listings agree.
-func siblings(log string) []sibling {
-	var list []sibling
-	for try := range 20 {
-		previous := list
-		list = nil
-		for _, path := range find.Copies(log) {
-			info, _ := find.Stat(path)
-			list = append(list, sibling{path, find.ParseName(path), info})
-		}
-		if try > 0 && slices.EqualFunc(list, previous, func(a, b sibling) bool { return a.path == b.path && a.info.ID == b.info.ID }) {
-			break
-		}
-	}
-	slices.SortStableFunc(list, func(a, b sibling) int {
-		return cmp.Or(a.name.Compare(b.name), cmp.Compare(a.info.Modified, b.info.Modified))
-	})
-	return list
-}
-
-// opened is a sibling that is held open, and so safe from further renaming.
-type opened struct {
-	sibling
-	fd   *os.File
-	head uint64
-}
-
-// openSiblings opens the copies written since a time. The caller closes them.
-func openSiblings(log string, since int64) (list []*opened) {
-	for range 20 {
-		closeAll(list)
-		list = nil
-		moved := false
-		for _, s := range siblings(log) {
-			if !s.info.Regular || s.info.Modified < since-lateWrites {
-				continue
-			}
-			fd, info, err := openLog(s.path, s.info)
-			moved = moved || find.Missing(err) || info.ID != s.info.ID
-			if err == nil {
-				list = append(list, &opened{s, fd, readHead(fd)})
-			}
-		}
-		if !moved {
-			break
-		}
-	}
-	return list
-}
-
-func closeAll(list []*opened) {
-	for _, o := range list {
-		if o.fd != nil {
-			o.fd.Close()
-		}
-	}
-}
-
-// locate picks the file that has the text of a position: the same file under
-// a new name, or else the newest copy of it.
-func locate(list []*opened, at Position) (found *opened) {
-	for _, o := range list {
-		same := o.info.ID.Inode == at.Inode
-		if (same || at.Head != 0) && o.fd != nil && at.heldBy(o.fd) {
-			if found = o; same {
-				break
-			}
-		}
-	}
-	return found
-}
 
 // adopt starts reading a rotated file at a position, after the file before.
 // It returns the last file of that chain. It needs Follower.mu.
@@ -102,12 +16,23 @@ func (f *Follower) adopt(owner *path, o *opened, at Position, before *file) *fil
 			return before
 		}
 	}
-	if f.paths[owner.name] != owner {
+	if f.paths[owner.name] != owner || o.packed && f.readsOriginal(owner, o) {
 		return before
 	}
 	fl := f.addFile(owner, o.fd, o.info, at)
-	fl.before, o.fd = before, nil
+	fl.before, fl.packed, o.fd = before, o.packed, nil
 	return fl
+}
+
+// readsOriginal reports whether the file that an archive was made from is
+// still open. It needs Follower.mu.
+func (f *Follower) readsOriginal(owner *path, o *opened) bool {
+	for _, fl := range f.files {
+		if fl.owner == owner && fl.names == 0 && !fl.packed && readHead(fl.fd) == o.head {
+			return true
+		}
+	}
+	return false
 }
 
 // resume takes up the files that a path had in the last run, and reports
@@ -115,6 +40,9 @@ func (f *Follower) adopt(owner *path, o *opened, at Position, before *file) *fil
 func (f *Follower) resume(p *path, current *file) (resumed bool) {
 	take := func(at Position) bool {
 		if resumed || current == nil || !at.heldBy(current.fd) {
+			return false
+		}
+		if info, _ := find.StatOpen(current.fd); at.Head == 0 && !at.inodeOf(info) {
 			return false
 		}
 		at.Target = current.at.Target
@@ -135,8 +63,8 @@ func (f *Follower) resume(p *path, current *file) (resumed bool) {
 		list := openSiblings(at.Target, at.Time)
 		// A link may have been pointed elsewhere.
 		if info, err := find.Stat(at.Target); err == nil && (current == nil || info.ID != current.id) {
-			if fd, info, err := openLog(at.Target, info); err == nil {
-				list = append(list, &opened{sibling{path: at.Target, info: info}, fd, readHead(fd)})
+			if o, err := openCopy(sibling{path: at.Target, info: info}); err == nil {
+				list = append(list, o)
 			}
 		}
 		if o := locate(list, at); o != nil {
@@ -150,7 +78,7 @@ func (f *Follower) resume(p *path, current *file) (resumed bool) {
 	}
 	p.saved = waiting
 	if n := len(waiting); n > 0 && current != nil && !resumed && !waiting[n-1].Rotated && waiting[n-1].Head != 0 {
-		f.log.Info("the log was replaced while stopped and no uncompressed copy of the old one is beside it; reading the new one from its start", "log", p.name)
+		f.log.Info("the log was replaced while stopped and no copy of the old one is beside it; reading the new one from its start", "log", p.name)
 	}
 	return resumed
 }
@@ -159,7 +87,7 @@ func (f *Follower) resume(p *path, current *file) (resumed bool) {
 // whatever else followed the position was.
 func (fl *file) succeed(before *file, was Position) {
 	fl.before = before
-	fl.moveTo(Position{Target: fl.cursor().Target, Time: was.Time, Replaced: predecessor{was.Inode, was.Head}})
+	fl.moveTo(Position{Target: fl.cursor().Target, Time: was.Time, Replaced: predecessor{was.Inode, was.Head}, After: cmp.Or(was.Head, was.After)})
 }
 
 // restart deals with a truncation: the rest of the old text is in the copy
@@ -205,26 +133,33 @@ func (fl *file) findMissed(info find.Info) {
 		defer f.mu.Unlock()
 		// If this file is rotated too, later ones are left to its successor.
 		older := list
-		if self := slices.IndexFunc(list, func(o *opened) bool { return o.info.ID == fl.id }); self >= 0 {
+		isSelf := func(o *opened) bool {
+			return o.info.ID == fl.id || o.packed && o.head != 0 && o.head == head && fl.names == 0
+		}
+		if self := slices.IndexFunc(list, isSelf); self >= 0 {
 			older = list[:self]
 		}
-		for _, o := range missed(older, at.Replaced, at.Time, info.Born) {
+		for _, o := range missed(older, at, info.Born) {
 			if o.head != 0 && o.head != head && o.head != headNow {
 				fl.before = f.adopt(fl.owner, o, Position{Target: at.Target, Head: o.head, Time: o.info.Modified}, fl.before)
+				at.After = o.head
 			}
 		}
 	}
 	at.Head, at.Time, at.Replaced = head, info.Modified, predecessor{}
+	if head != 0 {
+		at.After = 0
+	}
 	fl.moveTo(at)
 }
 
 // missed picks the copies that came after the replaced text. Their names say
 // so best; failing that, they were written after it. Born is when the live
 // file was made.
-func missed(list []*opened, replaced predecessor, since, born int64) (later []*opened) {
+func missed(list []*opened, at Position, born int64) (later []*opened) {
 	var anchor *opened
 	for _, o := range list {
-		if o.isCopyOf(replaced) {
+		if o.precedes(at) {
 			anchor = o
 		}
 	}
@@ -234,18 +169,20 @@ func missed(list []*opened, replaced predecessor, since, born int64) (later []*o
 			order = o.name.Compare(anchor.name)
 		}
 		switch {
-		case o.isCopyOf(replaced):
-		case replaced.Inode == 0 && o.info.Born < born: // a predecessor that is still written to
-		case order > 0, order == 0 && o.info.Modified > since:
+		case o.precedes(at):
+		case at.Replaced.Inode == 0 && o.info.Born < born: // a predecessor that is still written to
+		case order > 0, order == 0 && o.info.Modified > at.Time:
 			later = append(later, o)
 		}
 	}
 	return later
 }
 
-func (o *opened) isCopyOf(at predecessor) bool {
-	if at.Head == 0 {
-		return o.info.ID.Inode == at.Inode
+// precedes reports whether a copy is known to be what the log was before at.
+func (o *opened) precedes(at Position) bool {
+	if o.head != 0 && (o.head == at.Replaced.Head || o.head == at.After) {
+		return true
 	}
-	return o.head == at.Head
+	// A file that was empty has only its inode to be known by, and a later one may have got that.
+	return at.Replaced.Head == 0 && o.info.ID.Inode == at.Replaced.Inode && o.info.Born <= at.Time
 }

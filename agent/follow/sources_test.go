@@ -30,7 +30,7 @@ func TestGlobReadsNoCopy(t *testing.T) {
 	check(t, os.Rename(log, rolled))
 	r.expect("one")
 	write(t, log, "two")
-	write(t, rolled+".gz", "compressed")
+	writeRaw(t, rolled+".gz", gzipped(t, "old\none\n"))
 	check(t, os.Remove(rolled))
 	write(t, beside(log, "gone.log.3"), "left behind")
 	r.expect("one", "two")

@@ -20,6 +20,9 @@ const (
 	BOM // UTF-16, or UTF-8 with a byte order mark
 )
 
+// Compressed reports whether the text has to be unpacked.
+func (e Encoding) Compressed() bool { return e != Plain && e != BOM }
+
 // SniffLen is the most that Sniff looks at.
 const SniffLen = 5
 

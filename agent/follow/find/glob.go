@@ -121,26 +121,3 @@ func (g *Glob) list(dir, part string, last bool) (found []string) {
 func Missing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
-
-// Copies lists the uncompressed rotated copies beside a log.
-func Copies(log string) []string {
-	dir, base := filepath.Split(log)
-	listing, err := os.Open(dir)
-	if err != nil {
-		return nil
-	}
-	defer listing.Close()
-	names, _ := listing.Readdirnames(-1)
-	stem := strings.TrimSuffix(base, filepath.Ext(base))
-	var copies []string
-	for _, other := range names {
-		if other == base || !strings.HasPrefix(other, stem) {
-			continue
-		}
-		if name := ParseName(dir + other); name.Live == log && !name.Compressed {
-			copies = append(copies, dir+other)
-		}
-	}
-	slices.Sort(copies)
-	return copies
-}
