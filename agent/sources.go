@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"spoofwall/agent/accesslog"
 	"spoofwall/agent/config"
 	"spoofwall/agent/control"
 	"spoofwall/agent/engine"
@@ -31,10 +31,12 @@ type sources struct {
 	engine  *engine.Engine
 	sifters sync.Pool
 
-	mu      sync.Mutex
-	current []follow.Source
-	formats map[string]*accesslog.Format // by tag
-	byName  map[string]*source
+	plan   atomic.Pointer[config.Plan]
+	looked time.Time // when the web servers were last asked; Daemon.updating guards it
+
+	mu     sync.Mutex
+	doubts map[string]*config.Doubt // by name, under the present plan
+	byName map[string]*source
 }
 
 // source is the figures of one log, through all its rotations.
@@ -50,7 +52,7 @@ type source struct {
 
 func newSources(log *slog.Logger) *sources {
 	return &sources{log: log, sifters: sync.Pool{New: func() any { return new(judge.Sifter) }},
-		formats: map[string]*accesslog.Format{}, byName: map[string]*source{}}
+		looked: time.Now(), doubts: map[string]*config.Doubt{}, byName: map[string]*source{}}
 }
 
 // checkNamedLogs catches a mistyped path on the command line. A log that is
@@ -67,29 +69,16 @@ func checkNamedLogs(paths []string) error {
 	return fmt.Errorf("cannot read %s: there is no such directory; check the path", paths[0])
 }
 
-// choose returns the logs that a configuration follows, and notes their formats.
-func (s *sources) choose(cfg *config.Config) []follow.Source {
-	logs := cfg.Followed()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.current = nil
-	for _, log := range logs {
-		s.current = append(s.current, log.Source())
-		s.formats[log.Source().Tag] = log.Compiled
-	}
-	return s.current
-}
-
-func (s *sources) chosen() []follow.Source {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.current
-}
+// maxDescribed keeps a host with hundreds of sites from listing them all in one message.
+const maxDescribed = 20
 
 func (s *sources) describe() []string {
 	var names []string
-	for _, src := range s.chosen() {
-		names = append(names, cmp.Or(src.Path, "journal:"+src.Journal))
+	for _, log := range s.plan.Load().Logs {
+		names = append(names, cmp.Or(log.Path, "journal:"+log.Journal))
+	}
+	if len(names) > maxDescribed {
+		names = append(names[:maxDescribed], fmt.Sprintf("(%d more)", len(names)-maxDescribed))
 	}
 	return names
 }
@@ -100,7 +89,7 @@ func (s *sources) open(name string, src follow.Source) follow.Sink {
 	if s.byName[name] == nil {
 		s.byName[name] = &source{Source: control.Source{Name: name}, listed: time.Now()}
 	}
-	return &sink{s, s.byName[name], s.formats[src.Tag].NewParser()}
+	return &sink{s, s.byName[name], s.plan.Load().Log(name, src).Compiled.NewParser()}
 }
 
 // figures describes the logs that are followed now.
@@ -108,7 +97,7 @@ func (s *sources) figures(statuses []follow.Status) []control.Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	figures := []control.Source{}
-	for _, status := range statuses {
+	for _, status := range s.plan.Load().Wanted(statuses) {
 		f := control.Source{Name: status.Name}
 		if src := s.byName[status.Name]; src != nil {
 			f = src.Source
@@ -125,7 +114,8 @@ func (s *sources) figures(statuses []follow.Status) []control.Source {
 func (s *sources) warnings(statuses []follow.Status) []control.Warning {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var warnings []control.Warning
+	statuses = s.plan.Load().Wanted(statuses)
+	warnings := s.serverWarnings(statuses)
 	warn := func(minor bool, name, remedy, format string, args ...any) {
 		warnings = append(warnings, control.Warning{Name: name, Detail: fmt.Sprintf(format, args...), Remedy: remedy, Minor: minor})
 	}

@@ -55,6 +55,7 @@ func (d *Daemon) watch(ctx context.Context) {
 			if ticks++; ticks%5 == 0 {
 				d.lookAround()
 			}
+			d.findLogs(ticks%5 == 0)
 			d.tuneMemory(untidy)
 			untidy = false
 		}
@@ -108,7 +109,7 @@ func (d *Daemon) refresh() {
 }
 
 // lookAround takes up what changes without a reload: the host's addresses and
-// resolvers, and web servers that were installed later.
+// resolvers.
 func (d *Daemon) lookAround() {
 	d.updating.Lock()
 	defer d.updating.Unlock()
@@ -117,11 +118,6 @@ func (d *Daemon) lookAround() {
 	if own, err := judge.OwnAddrs(); err == nil && (next != cfg || !slices.Equal(own, d.own)) {
 		d.own = own
 		d.engine.Update(next, d.lists.Snapshot(), own)
-	}
-	if before := d.sources.chosen(); len(cfg.Logs) == 0 {
-		if now := d.sources.choose(cfg); !slices.Equal(before, now) {
-			d.follower.Update(now)
-		}
 	}
 }
 

@@ -5,12 +5,22 @@
 # adds an operator; "spoofwall rules" shows those in force.
 
 # The access logs to follow: paths, globs or journald units. With none, spoofwall
-# finds those of nginx, Apache, Caddy and the common hosting panels.
+# finds those of nginx, Apache, Caddy and the common hosting panels. "logs:" replaces
+# those, and "logs+:" adds to them.
 #logs:
 #  - /var/log/nginx/*access.log
 #  - path: /var/log/app/access.log
 #    format: '$remote_addr [$time_local] "$request" "$http_user_agent"'
 #  - journal: caddy.service
+
+# Logs to leave out, as paths or globs.
+#skip_logs: [/var/log/nginx/staging.access.log]
+
+# The configurations that name the logs, their formats and their sites. By default,
+# those of nginx and Apache in the usual places.
+#web_servers:
+#  - nginx: /opt/nginx/conf/nginx.conf
+#  - apache: /opt/apache/conf/httpd.conf
 
 # The TCP and UDP ports that a banned address loses. With containers, name the
 # published ports.

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 
 	"spoofwall/agent/banlog"
@@ -23,36 +25,51 @@ func logs(ctx context.Context, cfg *config.Config) []Finding {
 	if !cfg.ReadLogs {
 		return nil
 	}
-	var findings []Finding
+	plan := cfg.Plan(cfg.Survey(nil, true))
 	var sifter judge.Sifter
-	for _, log := range cfg.Followed() {
-		if log.Path == "-" {
+	findings := files(ctx, plan, cfg, &sifter)
+	for _, log := range plan.Logs {
+		if log.Journal == "" {
 			continue
 		}
-		if log.Journal != "" {
-			text, err := exec.CommandContext(ctx, "journalctl", "--quiet", "--all", "--output=cat", "--lines=200", "--unit="+log.Journal).Output()
-			if err != nil {
-				findings = append(findings, found(Fail, "journal of "+log.Journal, "journalctl: %v", err))
-			} else {
-				findings = append(findings, understand("journal of "+log.Journal, text, log, cfg, &sifter))
-			}
-			continue
+		text, err := exec.CommandContext(ctx, "journalctl", "--quiet", "--all", "--output=cat", "--lines=200", "--unit="+log.Journal).Output()
+		if err != nil {
+			findings = append(findings, found(Fail, "journal of "+log.Journal, "journalctl: %v", err))
+		} else {
+			findings = append(findings, understand("journal of "+log.Journal, text, log, cfg, &sifter))
 		}
-		findings = append(findings, files(ctx, log, cfg, &sifter)...)
 	}
 	if len(findings) == 0 && len(cfg.Logs) == 0 {
-		return []Finding{found(Warn, "logs", "no web server's access log was found; name yours under logs in the configuration")}
+		findings = []Finding{found(Warn, "logs", "no web server's access log was found; name yours under logs in the configuration")}
+	}
+	return append(webServers(plan.Survey), findings...)
+}
+
+func webServers(survey *config.Survey) (findings []Finding) {
+	for _, server := range survey.Servers {
+		subject := fmt.Sprintf("%s's configuration %s", server.Kind, server.Path)
+		for _, problem := range server.Problems {
+			findings = append(findings, found(Warn, subject, "%v; the logs that it names may be missed, and their lines decide the format", problem))
+		}
+		switch {
+		case server.Waits():
+			findings = append(findings, found(Warn, subject, "changed since the server read it, so the lines decide the format; reload the server"))
+		case len(server.Problems) == 0:
+			findings = append(findings, found(OK, subject, "read"))
+		}
 	}
 	return findings
 }
 
-func files(ctx context.Context, log config.Log, cfg *config.Config, sifter *judge.Sifter) (findings []Finding) {
-	follower, err := follow.New(follow.Options{Sources: []follow.Source{log.Source()}, Log: slog.New(slog.DiscardHandler),
+func files(ctx context.Context, plan *config.Plan, cfg *config.Config, sifter *judge.Sifter) (findings []Finding) {
+	follower, err := follow.New(follow.Options{Log: slog.New(slog.DiscardHandler),
 		Open: func(string, follow.Source) follow.Sink { return discard{} }})
 	if err != nil {
-		return []Finding{found(Fail, "log "+log.Path, "%v", err)}
+		return []Finding{found(Fail, "logs", "%v", err)}
 	}
-	statuses := follower.Status()
+	// Unlike New, Update takes every source, and Status then says what is wrong with each.
+	follower.Update(slices.DeleteFunc(slices.Clone(plan.Sources), func(s follow.Source) bool { return s.Journal != "" || s.Path == "-" }))
+	statuses := plan.Wanted(follower.Status())
 	ended, cancel := context.WithCancel(ctx)
 	cancel()
 	_ = follower.Run(ended) // That only closes its files.
@@ -62,11 +79,13 @@ func files(ctx context.Context, log config.Log, cfg *config.Config, sifter *judg
 		if status.Err == nil {
 			text, status.Err = tail(status.Name)
 		}
-		switch {
+		switch subject, log := "log "+status.Name, plan.File(status.Name); {
+		case status.Err == nil && log.Doubt != nil:
+			findings = append(findings, found(Fail, subject, "can ban nobody: %s; %s", log.Doubt.Cause, log.Doubt.Remedy))
 		case status.Err == nil:
-			findings = append(findings, understand("log "+status.Name, text, log, cfg, sifter))
-		case len(cfg.Logs) > 0 || errors.Is(status.Err, fs.ErrPermission):
-			findings = append(findings, found(Fail, "log "+status.Name, "%s", status.Cause()))
+			findings = append(findings, understand(subject, text, log, cfg, sifter))
+		case !log.Found || errors.Is(status.Err, fs.ErrPermission):
+			findings = append(findings, found(Fail, subject, "%s", status.Cause()))
 		}
 	}
 	return findings

@@ -51,6 +51,29 @@ func refresh(ctx context.Context, store *ranges.Store, all bool) ranges.Snapshot
 	return store.Snapshot()
 }
 
+// askWebServers gives the logs on the command line what their servers say of them.
+func (a *app) askWebServers(cfg *config.Config) {
+	if !slices.ContainsFunc(a.flags.Logs, func(path string) bool { return path != "-" }) {
+		return
+	}
+	survey := cfg.Survey(nil, true)
+	undescribed, told := false, map[config.Doubt]bool{}
+	for i, log := range cfg.Logs {
+		log = survey.Describe(log, log.Path)
+		cfg.Logs[i] = log
+		undescribed = undescribed || len(log.Writers) == 0
+		if log.Doubt != nil && !told[*log.Doubt] {
+			told[*log.Doubt] = true
+			a.warnf("%s can ban nobody: %s; %s", log.Path, log.Doubt.Cause, log.Doubt.Remedy)
+		}
+	}
+	for _, server := range survey.Servers {
+		if undescribed && len(server.Problems) > 0 {
+			a.warnf("going on without all of %s's configuration: %v", server.Kind, server.Problems[0])
+		}
+	}
+}
+
 // auditor loads the configuration and lists for scan, verify and explain. The
 // configuration's Logs are those in a.flags.Logs, each with its format.
 func (a *app) auditor(ctx context.Context) (*audit.Auditor, error) {
@@ -58,6 +81,7 @@ func (a *app) auditor(ctx context.Context) (*audit.Auditor, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.askWebServers(cfg)
 	lists := refresh(ctx, a.listStore(cfg, false), false)
 	failed := slices.DeleteFunc(control.Lists(cfg, lists, time.Now()), func(l control.List) bool { return l.Fresh || l.Error == "" })
 	if len(failed) > 0 {

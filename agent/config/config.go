@@ -10,6 +10,7 @@ import (
 
 	"spoofwall/agent/accesslog"
 	"spoofwall/agent/follow"
+	"spoofwall/agent/input/webserver"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"
 )
@@ -25,6 +26,8 @@ const (
 // Config is everything that a user can set. It does not change once loaded.
 type Config struct {
 	Logs           []Log         `key:"logs" doc:"The access logs to follow. With none, those of the web servers that are found."`
+	SkipLogs       []string      `key:"skip_logs" doc:"Logs to leave out, as paths or globs."`
+	WebServers     []WebServer   `key:"web_servers" doc:"The web servers' configurations to read. By default, those in the usual places."`
 	Ports          []Port        `key:"ports" doc:"The TCP and UDP ports that a banned address loses."`
 	Allow          []Allow       `key:"allow" doc:"Addresses that are never banned."`
 	Resolvers      []Resolver    `key:"resolvers" doc:"Recursive resolvers, tried in order. With none, those of /etc/resolv.conf."`
@@ -47,7 +50,9 @@ type Config struct {
 	Files []string
 
 	fromResolvConf bool
-	found          Log // the settings of a log that is found, not named
+	findsLogs      bool // the found logs are followed, beside any in Logs
+	findsServers   bool // the same for WebServers
+	found          Log  // the settings of a log that is found, not named
 }
 
 // Log is one source of access log lines.
@@ -62,6 +67,16 @@ type Log struct {
 	// Sites are the names of the server blocks that write the log, the main one
 	// first. It is empty if no server's configuration says.
 	Sites []string
+	// Shared is true if those blocks are of different sites, so that a line with
+	// no host could be of any.
+	Shared bool
+	// Writers are those blocks, and Doubt is set if one cannot be believed.
+	Writers []webserver.Writer
+	Doubt   *Doubt
+	// Found is true if the user did not name the log.
+	Found bool
+
+	serverFormats []string
 }
 
 // Keys are the key paths of a JSON log.
@@ -81,6 +96,9 @@ func (l Log) Source() follow.Source {
 }
 
 func (l Log) tag() string {
+	if len(l.serverFormats) > 0 {
+		return fmt.Sprintf("%q", l.serverFormats)
+	}
 	if l.Format == "" && l.Keys == (Keys{}) {
 		return ""
 	}
@@ -127,24 +145,6 @@ type Fleet struct {
 	Name         string        `key:"name" doc:"This server's name in the fleet. By default, its host name."`
 	MaxBan       time.Duration `key:"max_ban" doc:"The longest that another server's ban lasts here."`
 	Origins      syntax.Origins
-}
-
-// Followed returns the logs that the daemon follows: those that are named, or
-// else those of the web servers on this machine now.
-func (c *Config) Followed() []Log {
-	if !c.ReadLogs {
-		return nil
-	}
-	if len(c.Logs) > 0 {
-		return c.Logs
-	}
-	var logs []Log
-	for _, source := range follow.Discover() {
-		log := c.found
-		log.Path, log.Journal = source.Path, source.Journal
-		logs = append(logs, log)
-	}
-	return logs
 }
 
 // Lists returns every list that the rules and CDNs name.

@@ -42,6 +42,8 @@ func Load(flags Flags) (*Config, error) {
 		Ports: []Port{80, 443}, DNSTimeout: 2 * time.Second, ReadLogs: true, Nftables: true, StateDir: DefaultStateDir,
 		Fleet: Fleet{Stream: "spoofwall", MaxBan: 48 * time.Hour},
 	}
+	// An entry with no origin stands for what is found. It survives "logs+:", and not "logs:".
+	c.Logs, c.WebServers = []Log{{}}, []WebServer{{}}
 	var problems syntax.Problems
 	files := shipped("*.yaml")
 	path := cmp.Or(flags.Path, DefaultPath)
@@ -53,6 +55,8 @@ func Load(flags Flags) (*Config, error) {
 			doc.Decode(c, &problems)
 		}
 	}
+	c.takeStandIns()
+	c.checkSources(&problems)
 	c.applyFlags(flags, &problems)
 	c.check(&problems)
 
@@ -65,6 +69,16 @@ func Load(flags Flags) (*Config, error) {
 		return cmp.Or(cmp.Compare(a.Pos.File, b.Pos.File), cmp.Compare(a.Pos.Line, b.Pos.Line))
 	})
 	return c, slices.Compact(problems)
+}
+
+func (c *Config) takeStandIns() {
+	if len(c.Logs) > 0 && c.Logs[0].Origins == nil {
+		c.Logs, c.findsLogs = c.Logs[1:], true
+	}
+	c.findsLogs = c.findsLogs || len(c.Logs) == 0
+	if len(c.WebServers) > 0 && c.WebServers[0].Origins == nil {
+		c.WebServers, c.findsServers = c.WebServers[1:], true
+	}
 }
 
 func shipped(pattern string) []syntax.File {
@@ -138,7 +152,7 @@ func (c *Config) applyFlags(flags Flags, problems *syntax.Problems) {
 		for _, path := range flags.Logs {
 			named = append(named, c.LogFor(path))
 		}
-		c.Logs = named
+		c.Logs, c.SkipLogs, c.findsLogs = named, nil, false
 	}
 	c.found = Log{Path: "*", Format: flags.Format, Origins: syntax.Origins{"": {File: "--format"}}}
 	c.found.compile(problems)

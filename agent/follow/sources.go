@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"spoofwall/agent/follow/find"
@@ -31,10 +32,13 @@ type source struct {
 	glob    *find.Glob // nil for a single file
 	invalid error
 	rank    int // the earlier source has its way with a file that two reach
+	// except holds the patterns of the files that it leaves out.
+	except []string
 
 	added   int64           // when following began
 	scanned bool            // its first matches are known
 	fromEnd bool            // files older than added start at their end
+	since   int64           // but not those born after this, if it is set
 	copies  map[string]bool // matches that are rotated copies
 	logs    int             // matches that are followed
 }
@@ -70,12 +74,59 @@ func (glob noMatch) Error() string {
 
 func (noMatch) Unwrap() error { return fs.ErrNotExist }
 
+// exceptMark starts the Path of an exception. No file's name can hold it.
+const exceptMark = "\x00"
+
+// Except returns an entry for a list of sources. The sources after it leave out
+// the files that match an absolute path or glob, or are links to one that does.
+func Except(pattern string) Source { return Source{Path: exceptMark + pattern} }
+
+func (s *source) leavesOut(name string) bool {
+	if len(s.except) == 0 {
+		return false
+	}
+	target, _ := filepath.EvalSymlinks(name)
+	return slices.ContainsFunc(s.except, func(pattern string) bool {
+		byName, _ := filepath.Match(pattern, name)
+		byTarget, _ := filepath.Match(pattern, target)
+		return byName || byTarget || pattern == name
+	})
+}
+
+// Extend is Update for sources that have been found by looking from time to time.
+// Their files that were created after the last look are read from the first line.
+func (f *Follower) Extend(sources []Source, lastLook time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.stopped {
+		f.configureSince(sources, false, lastLook.UnixNano())
+	}
+}
+
+// startsAtEnd reports whether a file that a source has just met is an old one.
+func (s *source) startsAtEnd(name string, wasBlind bool) bool {
+	if !s.fromEnd || s.scanned && !wasBlind {
+		return false
+	}
+	info, _ := find.Stat(name)
+	return s.since == 0 || info.Born < s.since
+}
+
 // configure makes the sources those given, keeping what stays.
 func (f *Follower) configure(sources []Source, fromStart bool) {
+	f.configureSince(sources, fromStart, 0)
+}
+
+func (f *Follower) configureSince(sources []Source, fromStart bool, since int64) {
 	old := f.sources
 	f.sources = nil
 	var streams []Source
+	var except []string
 	for _, src := range sources {
+		if pattern, ok := strings.CutPrefix(src.Path, exceptMark); ok {
+			except = append(except, pattern)
+			continue
+		}
 		if src.Journal != "" || src.Path == stdinPath {
 			streams = append(streams, src)
 			continue
@@ -86,13 +137,14 @@ func (f *Follower) configure(sources []Source, fromStart bool) {
 			continue
 		}
 		s := newSource(src, pattern, fromStart)
+		s.since = since
 		if err != nil {
 			s.invalid = fmt.Errorf("%s: the current directory is gone (%w); give the log's full path", src.Path, err)
 		}
 		if i := slices.IndexFunc(old, same); i >= 0 {
 			s = old[i]
 		}
-		s.Source, s.rank = src, len(f.sources)
+		s.Source, s.rank, s.except = src, len(f.sources), except
 		f.sources = append(f.sources, s)
 	}
 	f.configureStreams(streams, fromStart)
@@ -100,7 +152,7 @@ func (f *Follower) configure(sources []Source, fromStart bool) {
 
 	// A file that loses its path may still have another.
 	for name, p := range f.paths {
-		if !slices.Contains(f.sources, p.source) {
+		if !slices.Contains(f.sources, p.source) || p.source.leavesOut(name) {
 			f.dropPath(name)
 		}
 	}
@@ -141,13 +193,13 @@ func (f *Follower) scan(changed bool) {
 	var fresh []*path
 	for _, s := range f.sources {
 		for _, name := range append(f.liveLogs(s, followed), f.savedNames(s, matched)...) {
-			if taken[name] {
+			if taken[name] || s.leavesOut(name) {
 				continue
 			}
 			taken[name] = true
 			p := f.paths[name]
 			if p == nil {
-				p = f.addPath(name, s.fromEnd && (!s.scanned || blind[s]))
+				p = f.addPath(name, s.startsAtEnd(name, blind[s]))
 				fresh = append(fresh, p)
 			}
 			p.source = s

@@ -1,0 +1,134 @@
+package config
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"spoofwall/agent/accesslog"
+	"spoofwall/agent/input/webserver"
+	"spoofwall/rules/syntax"
+)
+
+// Describe returns the settings of one file of a log, with what the server that
+// writes it says. A format of the user's own decides the layout, but cannot make
+// an address believed.
+func (s *Survey) Describe(log Log, file string) Log {
+	if !log.isFile() {
+		return log
+	}
+	log.Writers = s.writers(file)
+	if len(log.Writers) == 0 {
+		return log
+	}
+	ownFormat := log.Format != "" || log.Keys != Keys{}
+	log.Sites, log.Doubt = nil, nil
+	seen := map[string]bool{}
+	var formats []string
+	for _, w := range log.Writers {
+		for _, site := range w.Sites {
+			if !seen[site] {
+				log.Sites, seen[site] = append(log.Sites, site), true
+			}
+		}
+		if directive := w.Format.Directive; directive != "" && !slices.Contains(formats, directive) {
+			formats = append(formats, directive)
+		}
+	}
+	log.Shared = manySites(log.Writers)
+	linesDecide := slices.ContainsFunc(log.Writers, func(w webserver.Writer) bool { return w.Unsure })
+	spec := accesslog.Spec{Format: log.Format, Keys: accesslog.Keys(log.Keys)}
+	serversFormat := !ownFormat && !linesDecide && len(formats) > 0
+	if serversFormat {
+		spec = accesslog.Spec{Format: formats[0], Others: formats[1:], Fallback: true}
+		log.serverFormats = formats
+	}
+	log.Doubt = firstDoubt(log.Writers, serversFormat)
+	spec.FromHeader = log.Doubt != nil
+	// Each of these formats has been compiled alone.
+	if compiled, err := accesslog.Compile(spec); err == nil {
+		log.Compiled = compiled
+	}
+	return log
+}
+
+// manySites reports whether blocks with no name in common write the log. A
+// block that only redirects www to its site is no other site.
+func manySites(writers []webserver.Writer) bool {
+	first := map[string]bool{}
+	bare := func(name string) string { return strings.TrimPrefix(name, "www.") }
+	for _, w := range writers {
+		if len(first) > 0 && len(w.Sites) > 0 && !slices.ContainsFunc(w.Sites, func(name string) bool { return first[bare(name)] }) {
+			return true
+		}
+		for _, name := range w.Sites {
+			first[bare(name)] = true
+		}
+	}
+	return false
+}
+
+// Doubt is why a log's address cannot be believed, so that it bans nobody.
+type Doubt struct{ Cause, Remedy string }
+
+func firstDoubt(writers []webserver.Writer, serversFormat bool) *Doubt {
+	for _, w := range writers {
+		doubt := w.Doubt
+		if doubt == nil && !serversFormat {
+			doubt = w.Bypassed
+		}
+		switch {
+		case doubt == nil:
+		case w.Former:
+			return &Doubt{doubt.Cause + " (" + doubt.Pos.File + ", before its last change)", "reload the web server, which still runs with the old configuration"}
+		default:
+			return &Doubt{doubt.Cause + " (" + doubt.Pos.String() + ")", doubt.Remedy()}
+		}
+	}
+	return nil
+}
+
+// ForwardedForRemedy names the file, the line and the change that would put
+// X-Forwarded-For in the log. It is empty if the header is there, or if no server's
+// configuration says.
+func (l Log) ForwardedForRemedy() string {
+	for _, w := range l.Writers {
+		if remedy := w.ForwardedForRemedy(); remedy != "" && !w.Former {
+			return remedy
+		}
+	}
+	return ""
+}
+
+// WebServer is the main configuration file of one web server.
+type WebServer struct {
+	Nginx   string `key:"nginx" doc:"The main file of nginx, Angie or OpenResty."`
+	Apache  string `key:"apache" doc:"The main file of Apache."`
+	Origins syntax.Origins
+}
+
+func (w WebServer) place() webserver.Place {
+	if w.Nginx != "" {
+		return webserver.At(webserver.Nginx, w.Nginx)
+	}
+	return webserver.At(webserver.Apache, w.Apache)
+}
+
+// checkSources makes the paths under web_servers and skip_logs absolute.
+func (c *Config) checkSources(problems *syntax.Problems) {
+	for i := range c.WebServers {
+		w := &c.WebServers[i]
+		at := w.Origins.Of("")
+		if (w.Nginx == "") == (w.Apache == "") {
+			problems.Add(at, `a web server needs either nginx or apache, as in "nginx: /opt/nginx/conf/nginx.conf"`)
+		}
+		w.Nginx, w.Apache = besideFile(at, w.Nginx), besideFile(at, w.Apache)
+	}
+	for i, path := range c.SkipLogs {
+		at := c.Origins.Of("skip_logs")
+		if _, err := filepath.Match(path, ""); err != nil {
+			problems.Add(at, "%q is not a valid glob; close its [ or escape it with \\", path)
+		}
+		c.SkipLogs[i] = besideFile(at, path)
+	}
+}

@@ -1,0 +1,141 @@
+package config
+
+import (
+	"fmt"
+	"hash/maphash"
+	"path/filepath"
+	"slices"
+
+	"spoofwall/agent/follow/find"
+	"spoofwall/agent/input/webserver"
+)
+
+// Survey is what this machine's web servers say about their logs at one moment.
+// It does not change.
+type Survey struct {
+	// Servers has an entry for each configuration that was found or named.
+	Servers []*webserver.View
+
+	paths  []string                      // of the access logs, in the servers' order
+	globs  []string                      // those of them that are patterns
+	byPath map[string][]webserver.Writer // also by where a link leads
+	digest uint64                        // changes with anything that a Sink is told
+}
+
+var digestSeed = maphash.MakeSeed()
+
+// Survey reads the web servers' configuration. Given an earlier survey, it reads
+// only what has changed, and returns that same survey if nothing has. With
+// caughtUp false, the logs may hold unread lines from before a change.
+func (c *Config) Survey(earlier *Survey, caughtUp bool) *Survey {
+	s := &Survey{byPath: map[string][]webserver.Writer{}}
+	for _, place := range c.places() {
+		if view := earlier.view(place); view != nil {
+			s.Servers = append(s.Servers, view.Again(caughtUp))
+		} else {
+			s.Servers = append(s.Servers, webserver.Look(place))
+		}
+	}
+	if earlier != nil && slices.Equal(s.Servers, earlier.Servers) {
+		return earlier
+	}
+	var digest maphash.Hash
+	digest.SetSeed(digestSeed)
+	for _, server := range s.Servers {
+		for _, w := range server.AllWriters() {
+			s.add(w)
+			fmt.Fprintln(&digest, w.Path, w.Sites, w.Format.Directive, w.Doubt != nil, w.Bypassed != nil, w.Unsure)
+		}
+	}
+	s.digest = digest.Sum64()
+	return s
+}
+
+// Waits reports whether a server has yet to be reloaded, as far as is known.
+func (s *Survey) Waits() bool { return slices.ContainsFunc(s.Servers, (*webserver.View).Waits) }
+
+func (s *Survey) view(place webserver.Place) *webserver.View {
+	if s == nil {
+		return nil
+	}
+	for _, view := range s.Servers {
+		if view.Path == place.Path && view.Kind == place.Kind {
+			return view
+		}
+	}
+	return nil
+}
+
+func (s *Survey) add(w webserver.Writer) {
+	if !slices.ContainsFunc(s.byPath[w.Path], func(known webserver.Writer) bool { return known.Path == w.Path }) {
+		s.paths = append(s.paths, w.Path)
+		if find.IsGlob(w.Path) {
+			s.globs = append(s.globs, w.Path)
+		}
+	}
+	for _, path := range slices.Compact([]string{w.Path, realPath(w.Path)}) {
+		s.byPath[path] = append(s.byPath[path], w)
+	}
+}
+
+// realPath follows symbolic links, as far as the path exists.
+func realPath(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if dir := filepath.Dir(path); dir != path {
+		return filepath.Join(realPath(dir), filepath.Base(path))
+	}
+	return path
+}
+
+// writers returns the blocks that write a file, or the log that it is a rotated copy of.
+func (s *Survey) writers(file string) []webserver.Writer {
+	abs, _ := filepath.Abs(file)
+	target := realPath(abs)
+	live := find.ParseName(abs).Live
+	names := []string{target, abs, realPath(live), live, find.ParseName(target).Live}
+	for _, name := range names {
+		if writers := s.byPath[name]; writers != nil {
+			return writers
+		}
+	}
+	var writers []webserver.Writer
+	for _, glob := range s.globs {
+		if matchesAny(glob, names...) || matchesAny(realPath(glob), names...) {
+			writers = append(writers, s.byPath[glob]...)
+		}
+	}
+	return writers
+}
+
+func matchesAny(glob string, names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		fits, _ := filepath.Match(glob, name)
+		return fits
+	})
+}
+
+// places returns the configurations to read.
+func (c *Config) places() []webserver.Place {
+	var places []webserver.Place
+	for _, server := range c.WebServers {
+		places = append(places, server.place())
+	}
+	for _, usual := range webserver.Installed() {
+		named := slices.ContainsFunc(places, func(p webserver.Place) bool { return p.Path == usual.Path })
+		if c.findsServers && !named {
+			places = append(places, usual)
+		}
+	}
+	return places
+}
+
+// otherLogs returns the servers' logs that are no use as access logs.
+func (s *Survey) otherLogs() (paths []string) {
+	for _, server := range s.Servers {
+		paths = append(paths, server.OtherLogs...)
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return s.byPath[path] != nil })
+}

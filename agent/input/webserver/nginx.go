@@ -1,0 +1,145 @@
+package webserver
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const nginxCombined = `$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent"`
+
+// nginxLevel is what is in force in one http, server, location or if block.
+type nginxLevel struct {
+	logs, proxies, header Block
+	sites                 []string
+	// closedProxyProtocol is true if only this machine can send a PROXY header.
+	closedProxyProtocol bool
+	// doubt outlives the block that raised it: a location cannot undo what its
+	// server has done to the address.
+	doubt *Doubt
+}
+
+func (above nginxLevel) enter(block Block) nginxLevel {
+	level := above
+	level.logs = block.inherit(above.logs, "access_log")
+	level.proxies = block.inherit(above.proxies, "set_real_ip_from")
+	level.header = block.inherit(above.header, "real_ip_header")
+	return level
+}
+
+func (level nginxLevel) realIPDoubt() *Doubt {
+	header := cmp.Or(level.header.last().Arg(0), "X-Real-IP")
+	if header == "proxy_protocol" && level.closedProxyProtocol {
+		return nil
+	}
+	for _, d := range level.proxies {
+		if coversStrangers(d.Arg(0)) {
+			return &Doubt{d.Pos, fmt.Sprintf("with set_real_ip_from %s, nginx believes %s from anyone", d.Arg(0), header),
+				fmt.Sprintf("replace %s with the addresses of your proxies, or remove the line if you have none", d.Arg(0))}
+		}
+	}
+	return nil
+}
+
+type nginxReader struct {
+	*Server
+	formats map[string]Format
+}
+
+func (s *Server) readNginx(tree Block) {
+	s.pidFile = s.locate(cmp.Or(tree.inherit(nil, "pid").last().Arg(0), s.PIDFile, "logs/nginx.pid"))
+	r := nginxReader{s, map[string]Format{"combined": newFormat(Nginx, Pos{}, nginxCombined, "")}}
+	r.survey(tree, false)
+	for http := range tree.All("http") {
+		byDefault := &Directive{Args: []string{cmp.Or(s.DefaultLog, "logs/access.log")}, Pos: http.Pos}
+		top := nginxLevel{logs: Block{byDefault}}.enter(http.Block)
+		for server := range http.Block.All("server") {
+			r.server(server.Block, top)
+		}
+		// The blocks that write these logs may be in a file that could not be read.
+		top.doubt = top.realIPDoubt()
+		s.add(slices.DeleteFunc(r.writers(top), func(w Writer) bool {
+			return slices.Contains(s.OtherLogs, w.Path) || slices.ContainsFunc(s.Writers, func(known Writer) bool { return known.Path == w.Path })
+		}))
+	}
+}
+
+// survey collects the formats, and the logs that are not of HTTP requests.
+func (r nginxReader) survey(block Block, inHTTP bool) {
+	for _, d := range block {
+		switch {
+		case d.Name == "error_log", d.Name == "access_log" && !inHTTP:
+			if path, ok := r.path(d.Arg(0), nil); ok && !isGlob(path) {
+				r.OtherLogs = append(r.OtherLogs, path)
+			}
+		case d.Name == "log_format" && inHTTP && len(d.Args) > 1:
+			parts, escape := d.Args[1:], ""
+			if option, ok := strings.CutPrefix(parts[0], "escape="); ok {
+				parts, escape = parts[1:], option
+			}
+			r.formats[d.Arg(0)] = newFormat(Nginx, d.Pos, strings.Join(parts, ""), escape)
+		}
+		r.survey(d.Block, inHTTP || d.Name == "http")
+	}
+}
+
+func (r nginxReader) server(block Block, top nginxLevel) {
+	var names []string
+	for d := range block.All("server_name") {
+		names = append(names, d.Args...)
+	}
+	top.sites = siteNames(names)
+	// proxy_protocol holds for a whole port, whichever server names it.
+	listens := block.inherit(nil, "listen")
+	top.closedProxyProtocol = len(listens) > 0 && !slices.ContainsFunc(listens, func(d *Directive) bool { return !isInside(d.Arg(0)) })
+	r.block(block, top, true)
+}
+
+func (r nginxReader) block(block Block, above nginxLevel, isServer bool) {
+	level := above.enter(block)
+	level.doubt = cmp.Or(above.doubt, level.realIPDoubt())
+	if isServer || level.doubt != above.doubt || !slices.Equal(level.logs, above.logs) {
+		r.add(r.writers(level))
+	}
+	for inner := range block.All("location", "if", "limit_except") {
+		r.block(inner.Block, level, false)
+	}
+}
+
+func (r nginxReader) writers(level nginxLevel) (writers []Writer) {
+	for _, d := range level.logs {
+		if d.Arg(0) == "off" {
+			return nil
+		}
+		path, ok := r.path(d.Arg(0), level.sites)
+		// A compressed log cannot be followed.
+		compressed := slices.ContainsFunc(d.Args[min(1, len(d.Args)):], func(arg string) bool { return arg == "gzip" || strings.HasPrefix(arg, "gzip=") })
+		if ok && !compressed {
+			w := Writer{Path: path, Pos: d.Pos, Sites: level.sites, Format: r.formats[cmp.Or(d.Arg(1), "combined")]}
+			writers = append(writers, w.believe(level.doubt))
+		}
+	}
+	return writers
+}
+
+var nginxVariables = regexp.MustCompile(`(?:\$(?:\w+|\{\w+\}))+`)
+
+// path turns a log's name into a path or a glob, if it is a file that can be found.
+func (r nginxReader) path(name string, sites []string) (path string, ok bool) {
+	if name == "" || name == "stderr" || name == "off" || strings.HasPrefix(name, "syslog:") || strings.HasPrefix(name, "memory:") {
+		return "", false
+	}
+	path = nginxVariables.ReplaceAllStringFunc(name, func(variable string) string {
+		if strings.Trim(variable, "${}") == "server_name" && len(sites) > 0 && !isGlob(sites[0]) {
+			return strings.TrimPrefix(sites[0], ".")
+		}
+		return "*"
+	})
+	if strings.HasPrefix(path, "*") {
+		return "", false // It could be anywhere.
+	}
+	path = r.locate(path)
+	return path, isFile(path)
+}

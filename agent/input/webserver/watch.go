@@ -1,0 +1,127 @@
+package webserver
+
+import (
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+)
+
+// maxFormer is how many edits are remembered while a server is not reloaded.
+const maxFormer = 16
+
+// View is a configuration as it is on disk, together with what the running server
+// may still be doing, since an edit takes effect only at a reload. It does not change.
+type View struct {
+	*Server
+	former []former
+}
+
+// former holds until the server has been loaded after a time.
+type former struct {
+	writers []Writer
+	until   time.Time
+}
+
+// Look reads a configuration for the first time.
+func Look(place Place) *View {
+	v := &View{Server: Read(place)}
+	loaded, running := v.loaded()
+	if !running {
+		return v
+	}
+	var unsure former
+	for _, w := range v.Writers {
+		edited := later(v.stamps[w.Pos.File].time(), v.stamps[w.Format.Pos.File].time())
+		// The keys of a JSON line keep one field from being taken for another.
+		if edited.After(loaded) && !strings.HasPrefix(w.Format.template, "{") {
+			w.Unsure = true
+			unsure = former{append(unsure.writers, w), later(unsure.until, edited)}
+		}
+	}
+	if len(unsure.writers) > 0 {
+		v.former = []former{unsure}
+	}
+	return v
+}
+
+// Again returns v itself if nothing has changed, which costs one system call for
+// each file and directory. It forgets former settings only if caughtUp says that
+// the lines written under them have been read.
+func (v *View) Again(caughtUp bool) *View {
+	next := View{v.Server, slices.Clone(v.former)}
+	if v.changed() {
+		next.Server = Read(v.Place)
+		if !reflect.DeepEqual(next.Writers, v.Writers) {
+			next.remember(v.Server)
+		}
+	}
+	if len(next.former) > 0 && caughtUp {
+		loaded, running := next.loaded()
+		next.former = slices.DeleteFunc(next.former, func(f former) bool {
+			// A file with a mistake is probably being edited, and says less than the one before.
+			return running && !loaded.Before(f.until) || !running && len(next.Problems) == 0
+		})
+	}
+	if next.Server == v.Server && len(next.former) == len(v.former) {
+		return v
+	}
+	return &next
+}
+
+func (v *View) remember(earlier *Server) {
+	writers := slices.Clone(earlier.Writers)
+	for i := range writers {
+		writers[i].Former = true
+	}
+	if len(v.former) == maxFormer {
+		v.former = slices.Delete(v.former, 1, 2) // The oldest is the one that most likely runs.
+	}
+	v.former = append(v.former, former{writers, v.editedSince(earlier)})
+}
+
+// Waits reports whether the running server may differ from the files.
+func (v *View) Waits() bool { return len(v.former) > 0 }
+
+// AllWriters returns the writers on disk, and then those that may still be at work.
+func (v *View) AllWriters() []Writer {
+	all := slices.Clone(v.Writers)
+	for _, f := range v.former {
+		all = append(all, f.writers...)
+	}
+	return all
+}
+
+func (s *Server) changed() bool {
+	for path, before := range s.stamps {
+		if stampOf(path) != before {
+			return true
+		}
+	}
+	return false
+}
+
+// editedSince returns when the configuration became what it is. A directory counts
+// only if a file has gone from it, because editors put their own files there.
+func (s *Server) editedSince(earlier *Server) (edited time.Time) {
+	lostFile := map[string]bool{}
+	for path, before := range earlier.stamps {
+		if before != (stamp{}) && s.stamps[path] == (stamp{}) {
+			lostFile[filepath.Dir(path)] = true
+		}
+	}
+	for path, now := range s.stamps {
+		if !now.dir || lostFile[path] {
+			edited = later(edited, now.time())
+		}
+	}
+	return edited
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
