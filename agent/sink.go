@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"spoofwall/agent/accesslog"
+	"spoofwall/agent/config"
 	"spoofwall/agent/follow"
 	"spoofwall/agent/judge"
 )
@@ -18,9 +19,19 @@ type sink struct {
 	*sources
 	source *source
 	parser *accesslog.Parser
+	origin *judge.Source
+	tag    string
+	// older is true for a rotated copy, which says nothing of how the log is written now.
+	older bool
 }
 
-// History only teaches: the format, and which addresses are shared.
+func newSink(all *sources, src *source, log config.Log, older bool) *sink {
+	k := &sink{all, src, log.Compiled.NewParser(), judge.NewSource(src.Name, log.Sites), log.Source().Tag, older}
+	src.fromHeader.Store(all.engine.HeaderLog(src.Name, k.tag))
+	return k
+}
+
+// History only teaches: the format, and who reaches the site.
 func (k *sink) History(block []byte) { _ = k.pass(k.sift(block, k.parser), false) }
 
 // Lines shares a large block with a second core, since that means a backlog.
@@ -59,20 +70,30 @@ type sifted struct {
 }
 
 func (k *sink) sift(block []byte, parser *accesslog.Parser) sifted {
-	sifter, j := k.sifters.Get().(*judge.Sifter), k.engine.Judge()
-	return sifted{sifter, sifter.Sift(block, parser, j.Config.Rules, j.Gate.Ranges.Proxies, time.Now().Unix())}
+	sifter := k.sifters.Get().(*judge.Sifter)
+	return sifted{sifter, sifter.Sift(block, parser, k.origin, k.engine.Judge(), time.Now().Unix())}
 }
 
 func (k *sink) pass(s sifted, live bool) (err error) {
 	defer k.sifters.Put(s.Sifter)
-	k.engine.Learn(s.Sightings)
+	if k.parser.HeaderSeen() && !k.source.fromHeader.Swap(true) {
+		k.engine.MarkHeaderLog(k.source.Name, k.tag)
+	}
+	if k.source.fromHeader.Load() {
+		for i := range s.Hits {
+			s.Hits[i].FromHeader = true
+		}
+	}
+	k.engine.Learn(s.Sifter)
 	var tooOld int
 	if live {
 		if tooOld, err = k.engine.Observe(s.Hits); err != nil {
 			return err
 		}
 	}
-	k.count(s.tally, live, len(s.Hits), tooOld)
+	if !k.older {
+		k.count(s.tally, live, len(s.Hits), tooOld)
+	}
 	return nil
 }
 

@@ -46,8 +46,9 @@ type source struct {
 	recent, failed   int64
 	cause            error
 	sample, hint     string
-	late             time.Time // when a claim last came too old
-	listed           time.Time // when it was last among the followed logs
+	fromHeader       atomic.Bool // its lines have shown a header in the address field
+	late             time.Time   // when a claim last came too old
+	listed           time.Time   // when it was last among the followed logs
 }
 
 func newSources(log *slog.Logger) *sources {
@@ -89,7 +90,7 @@ func (s *sources) open(name string, src follow.Source) follow.Sink {
 	if s.byName[name] == nil {
 		s.byName[name] = &source{Source: control.Source{Name: name}, listed: time.Now()}
 	}
-	return &sink{s, s.byName[name], s.plan.Load().Log(name, src).Compiled.NewParser()}
+	return newSink(s, s.byName[name], s.plan.Load().Log(name, src), src.Older != "")
 }
 
 // figures describes the logs that are followed now.
@@ -129,6 +130,9 @@ func (s *sources) warnings(statuses []follow.Status) []control.Warning {
 		case status.Err != nil:
 			warn(!errors.Is(status.Err, fs.ErrPermission), "log not readable",
 				"check the path, and that the user spoofwall may read it; it is tried again all the time", "%s: %s", status.Name, status.Cause())
+		case src.fromHeader.Load():
+			warn(false, "address from a header", "log the connection's peer in the first field, then set the log's format under logs",
+				"%s: its address field holds a request header, which anyone can forge, so it bans nobody", src.Name)
 		case src.failed >= 3 && src.failed*2 > src.recent:
 			warn(false, "log not understood", `run "spoofwall explain" on it, and set its format under logs`,
 				"%s: %v; sample: %s", src.Name, src.cause, src.sample)

@@ -29,9 +29,11 @@ type Auditor struct {
 	ctx      context.Context
 	verifier *verify.Verifier
 	lookups  map[question]*verify.Lookup
-	pending  sync.WaitGroup
-	asked    atomic.Int64
-	answered atomic.Int64
+	// headerLogs have shown a header in their address field.
+	headerLogs map[string]bool
+	pending    sync.WaitGroup
+	asked      atomic.Int64
+	answered   atomic.Int64
 }
 
 // question is one lookup: an address, as a witness about one operator sees it.
@@ -47,9 +49,9 @@ func New(ctx context.Context, cfg *config.Config, lists ranges.Snapshot, exchang
 		return nil, fmt.Errorf("find this host's addresses: %w", err)
 	}
 	return &Auditor{
-		Judge: judge.New(cfg, lists, own, new(policy.Proofs), policy.NewCrowds(), time.Now()),
+		Judge: judge.New(cfg, lists, own, new(policy.Proofs), policy.NewTraffic(), time.Now()),
 		ctx:   ctx, verifier: verify.New(ctx, judge.VerifySettings(cfg), verify.Options{Exchange: exchange}),
-		lookups: map[question]*verify.Lookup{},
+		lookups: map[question]*verify.Lookup{}, headerLogs: map[string]bool{},
 	}, nil
 }
 
@@ -100,13 +102,11 @@ func (a *Auditor) lookup(addr netip.Addr, robot *rules.Robot) verify.Lookup {
 
 // decide judges a claim whose lookup has ended. The times of its requests are
 // needed only if its rule counts them.
-func (a *Auditor) decide(c *judge.Claim, robot *rules.Robot, times []int64) banlog.Record {
+func (a *Auditor) decide(c *judge.Claim, robot *rules.Robot, times []int64, then *judge.Surroundings) banlog.Record {
 	rule := robot.Rule()
 	slices.Sort(times)
-	h := judge.History{Reached: times == nil || policy.Reached(times, rule.Requests, rule.Window)}
-	if c.Unix != 0 {
-		h.Seen = time.Unix(c.Unix, 0)
-	}
+	c.FromHeader = c.FromHeader || a.headerLogs[c.Log]
+	h := judge.History{Reached: times == nil || policy.Reached(times, rule.Requests, rule.Window), Then: then}
 	return a.Judge.Decide(c, robot, a.lookup(c.Addr, robot), h, time.Now())
 }
 
@@ -135,7 +135,7 @@ func (a *Auditor) Verify(addrs []netip.Addr, userAgent string) ([]banlog.Record,
 	for i, addr := range addrs {
 		l := a.lookup(addr, robots[0])
 		robot := a.provenAs(addr, robots, l)
-		claim := judge.Claim{Addr: addr, UserAgent: userAgent}
+		claim := judge.Claim{Addr: addr, UserAgent: userAgent, Unix: time.Now().Unix()}
 		records[i] = a.Judge.Decide(&claim, robot, l, judge.History{Reached: true}, time.Now())
 	}
 	return records, nil

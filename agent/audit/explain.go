@@ -30,10 +30,10 @@ type Line struct {
 	Err error
 
 	// These are set for a request. Time is zero if the format has none.
-	Peer, Client, Proxy           netip.Addr
-	UserAgent, Path, ForwardedFor string
-	Status                        int
-	Time                          time.Time
+	Peer, Client, Proxy                 netip.Addr
+	Site, UserAgent, Path, ForwardedFor string
+	Status                              int
+	Time                                time.Time
 
 	// These are set for a claim.
 	Robot  *rules.Robot
@@ -43,6 +43,7 @@ type Line struct {
 
 	claim judge.Claim
 	times []int64
+	then  *judge.Surroundings
 }
 
 // Explain calls fn for each line of a log, in order. Each line is judged on what
@@ -57,7 +58,8 @@ func (a *Auditor) Explain(log config.Log, fn func(*Line) error) error {
 			reader.Close()
 		}
 	}()
-	x := explainer{Auditor: a, parser: log.Compiled.NewParser(), times: map[entryKey][]int64{}}
+	a.learnOlder([]config.Log{log})
+	x := explainer{Auditor: a, parser: log.Compiled.NewParser(), source: judge.FileSource(log.Path, log.Sites), times: map[entryKey][]int64{}}
 	buf := make([]byte, follow.BlockSize)
 	for skipped := 0; ; {
 		block, readErr := a.next(reader, buf)
@@ -75,7 +77,7 @@ func (a *Auditor) Explain(log config.Log, fn func(*Line) error) error {
 		for i, line := range lines {
 			line.EndsBlock = i == len(lines)-1
 			if line.Robot != nil {
-				line.Record = new(a.decide(&line.claim, line.Robot, line.times))
+				line.Record = new(a.decide(&line.claim, line.Robot, line.times, line.then))
 			}
 			if err := fn(line); err != nil {
 				return err
@@ -109,6 +111,7 @@ func (a *Auditor) next(reader *follow.Reader, buf []byte) ([]byte, error) {
 type explainer struct {
 	*Auditor
 	parser *accesslog.Parser
+	source *judge.Source
 	sifter judge.Sifter
 	number int
 	times  map[entryKey][]int64
@@ -116,8 +119,8 @@ type explainer struct {
 
 func (x *explainer) read(text []byte) *Line {
 	x.number++
-	now, proxies := time.Now(), x.Judge.Gate.Ranges.Proxies
-	tally := x.sifter.Sift(text, x.parser, x.Judge.Config.Rules, proxies, now.Unix())
+	now := time.Now()
+	tally := x.sifter.Sift(text, x.parser, x.source, x.Judge, now.Unix())
 	line := &Line{Number: x.number, Text: string(bytes.TrimRight(text, "\r\n")), Format: x.parser.Name()}
 	if tally.Requests == 0 {
 		line.Err = cmp.Or(tally.Cause, accesslog.ErrNotRequest)
@@ -125,12 +128,12 @@ func (x *explainer) read(text []byte) *Line {
 	}
 	r := &x.sifter.Request
 	line.Peer, line.UserAgent, line.Path, line.Status = r.Peer, string(r.UserAgent), string(r.Path()), r.Status()
-	line.ForwardedFor = string(r.ForwardedFor())
-	line.Client, line.Proxy = r.Client(proxies)
+	line.Site, line.ForwardedFor = x.source.Site(r.Host()).Name, string(r.ForwardedFor())
+	line.Client, line.Proxy = x.Judge.Proxies.Client(r.Peer, r.ForwardedFor())
 	if r.Unix != 0 {
 		line.Time = time.Unix(r.Unix, 0).UTC()
 	}
-	x.Judge.Gate.Crowds.Learn(x.sifter.Sightings)
+	x.Judge.Learn(&x.sifter, now)
 	if len(x.sifter.Hits) == 0 {
 		return line
 	}
@@ -141,6 +144,7 @@ func (x *explainer) read(text []byte) *Line {
 		x.times[key] = append(earlier[max(len(earlier)-n+1, 0):], hit.Unix)
 		line.times = slices.Clone(x.times[key])
 	}
+	line.then = x.Judge.Surroundings(&line.claim, time.Unix(hit.Unix, 0))
 	x.ask(hit.Addr, hit.Robot)
 	return line
 }

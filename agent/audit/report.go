@@ -6,6 +6,7 @@ import (
 
 	"spoofwall/agent/banlog"
 	"spoofwall/agent/judge"
+	"spoofwall/agent/policy"
 	"spoofwall/rules"
 )
 
@@ -47,6 +48,8 @@ type Entry struct {
 	claim    judge.Claim
 	requests int64
 	times    []int64
+	then     *judge.Surroundings // at its first request
+	sites    []*policy.Site
 }
 
 // PathCount is how often a path was asked for.
@@ -58,7 +61,10 @@ type PathCount struct {
 // MinuteCount is the requests of one minute since 1970.
 type MinuteCount struct{ Minute, Count uint32 }
 
-const maxPaths = 6
+const (
+	maxPaths = 6
+	maxSites = 256
+)
 
 func (e *Entry) add(hit *judge.Hit) {
 	e.requests++
@@ -82,6 +88,10 @@ func (e *Entry) add(hit *judge.Hit) {
 		e.times = append(e.times, hit.Unix)
 	}
 	e.countPath(hit.Path)
+	sameSite := func(site *policy.Site) bool { return site.Group == hit.Site.Group }
+	if len(e.sites) < maxSites && !slices.ContainsFunc(e.sites, sameSite) {
+		e.sites = append(e.sites, hit.Site)
+	}
 }
 
 // countPath keeps memory fixed for a crawler that never asks for a path twice.

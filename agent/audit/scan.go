@@ -24,6 +24,7 @@ const maxWorkers = 8
 // The bytes read from disk are added to consumed as it goes.
 func (a *Auditor) Scan(logs []config.Log, consumed *atomic.Int64) (*Report, error) {
 	s := &scanner{Auditor: a, logs: logs, consumed: consumed, entries: map[entryKey]*Entry{}, now: time.Now().Unix()}
+	a.learnOlder(logs)
 	var workers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0), maxWorkers) {
 		workers.Go(s.work)
@@ -32,9 +33,17 @@ func (a *Auditor) Scan(logs []config.Log, consumed *atomic.Int64) (*Report, erro
 	if err := a.wait(); err != nil {
 		return nil, err
 	}
+	// A crawler's direct visit shows that a site has no proxy, so all are noted first.
+	for _, e := range s.report.Entries {
+		if len(a.lookup(e.claim.Addr, e.Robot).Confirmed) > 0 {
+			for _, site := range e.sites {
+				a.Judge.Crawled(site, e.Last)
+			}
+		}
+	}
 	for _, e := range s.report.Entries {
 		e.claim.Unix = e.Last
-		e.Record = a.decide(&e.claim, e.Robot, e.times)
+		e.Record = a.decide(&e.claim, e.Robot, e.times, e.then)
 		e.Record.Requests = e.requests
 	}
 	s.report.sort()
@@ -65,6 +74,7 @@ type scanner struct {
 
 type openLog struct {
 	file     *File
+	source   *judge.Source
 	reader   *follow.Reader
 	consumed int64
 	begun    bool
@@ -112,7 +122,7 @@ func (s *scanner) work() {
 }
 
 func (s *scanner) sift(b *batch, parser *accesslog.Parser) {
-	b.tally = b.sifter.Sift(b.block, parser, s.Judge.Config.Rules, s.Judge.Gate.Ranges.Proxies, s.now)
+	b.tally = b.sifter.Sift(b.block, parser, b.log.source, s.Judge, s.now)
 }
 
 // read fills a batch with the next block of the logs, if there is one.
@@ -152,7 +162,7 @@ func (s *scanner) openNext() bool {
 		reader, err := follow.OpenFinished(log.Path)
 		file := &File{Path: log.Path, Err: err}
 		if s.report.Files = append(s.report.Files, file); err == nil {
-			s.open = &openLog{file: file, reader: reader, parser: log.Compiled.NewParser()}
+			s.open = &openLog{file: file, source: judge.FileSource(log.Path, log.Sites), reader: reader, parser: log.Compiled.NewParser()}
 			return true
 		}
 	}
@@ -186,15 +196,19 @@ func (s *scanner) count(b *batch) {
 			log.template.Store(fork)
 		}
 		log.file.Format, log.file.Hint = log.parser.Name(), log.parser.UserAgentHint()
+		if log.parser.HeaderSeen() {
+			s.headerLogs[log.source.Name] = true
+		}
 	}
 	log.file.Add(b.tally)
-	s.Judge.Gate.Crowds.Learn(b.sifter.Sightings)
+	s.Judge.Learn(&b.sifter, time.Unix(s.now, 0))
 	for i := range b.sifter.Hits {
 		hit := &b.sifter.Hits[i]
 		key := entryKey{hit.Addr, hit.Robot}
 		e := s.entries[key]
 		if e == nil {
 			e = &Entry{Robot: hit.Robot, First: hit.Unix, claim: hit.Claim()}
+			e.then = s.Judge.Surroundings(&e.claim, time.Unix(hit.Unix, 0))
 			s.entries[key] = e
 			s.report.Entries = append(s.report.Entries, e)
 			s.ask(hit.Addr, hit.Robot) // DNS works while the reading goes on.

@@ -40,7 +40,10 @@ type Record struct {
 	// Prefix is set when the ban covers the address's whole /64.
 	Prefix netip.Prefix `json:"prefix,omitzero"`
 	// Proxy is the trusted proxy that the request came through.
-	Proxy     netip.Addr      `json:"proxy,omitzero"`
+	Proxy netip.Addr `json:"proxy,omitzero"`
+	Site  string     `json:"site,omitempty"`
+	// Log is the access log that the request was read from.
+	Log       string          `json:"log,omitempty"`
 	Operator  string          `json:"operator,omitempty"`
 	Class     string          `json:"class,omitempty"`
 	Robot     string          `json:"robot,omitempty"`

@@ -125,7 +125,7 @@ func tail(path string) ([]byte, error) {
 
 func understand(subject string, text []byte, log config.Log, cfg *config.Config, sifter *judge.Sifter) Finding {
 	parser := log.Compiled.NewParser()
-	t := sifter.Sift(text[:bytes.LastIndexByte(text, '\n')+1], parser, cfg.Rules, nil, time.Now().Unix())
+	t := sifter.Sift(text[:bytes.LastIndexByte(text, '\n')+1], parser, judge.NewSource(subject, log.Sites), &judge.Judge{Config: cfg}, time.Now().Unix())
 	switch {
 	case t.Unparsed > t.Requests:
 		return found(Fail, subject, "not understood: %v; sample: %s", t.Cause, t.Sample)

@@ -134,6 +134,10 @@ crawler, a CDN, a private address or one on the allow list is refused.` +
 				default:
 					a.out.Linef(report.Plain, "Banned %s for %s.", r.Subject(), syntax.FormatDuration(duration))
 				}
+				if err == nil && r.Finding != "" {
+					a.warnf(`could not check whether %s is a crawler: %s. The ban is lifted if a later check finds one; "spoofwall unban" ends it now`,
+						r.Subject(), banlog.Explain(r.Finding).Text)
+				}
 			}
 			return outcome
 		},

@@ -39,6 +39,7 @@ type explainedLine struct {
 	Format      string     `json:"format,omitempty"`
 	IP          netip.Addr `json:"ip,omitzero"`
 	Proxy       netip.Addr `json:"proxy,omitzero"`
+	Site        string     `json:"site,omitempty"`
 	UserAgent   *string    `json:"user_agent,omitempty"`
 	Path        string     `json:"path,omitempty"`
 	Status      int        `json:"status,omitempty"`
@@ -53,7 +54,7 @@ func explainedJSON(l *audit.Line) explainedLine {
 	} else if l.Err != nil {
 		return explainedLine{Line: l.Number, Error: l.Err.Error()}
 	}
-	return explainedLine{l.Number, "", l.Format, l.Client, l.Proxy, &l.UserAgent, l.Path, l.Status, l.Time, l.TooOld, l.Record}
+	return explainedLine{l.Number, "", l.Format, l.Client, l.Proxy, l.Site, &l.UserAgent, l.Path, l.Status, l.Time, l.TooOld, l.Record}
 }
 
 func (a *app) explain(ctx context.Context, path string) error {

@@ -61,6 +61,7 @@ genuine robots. --all, --json and --csv give every matching record.` +
 	f, filter := cmd.Flags(), &r.reader.Filter
 	f.StringVar(&r.file, "file", "", "read this ban log `FILE` and its rotated copies; - is standard input")
 	f.StringSliceVar(&filter.Operators, "operator", nil, "only these `OPERATORS`")
+	f.StringSliceVar(&filter.Sites, "site", nil, "only these `SITES`")
 	f.StringSliceVar(&filter.Events, "event", nil, "only these `EVENTS`: "+strings.Join(namesOf(banlog.Events), ", "))
 	f.StringSliceVar(&filter.Reasons, "reason", nil, "only these `REASONS`, such as no-ptr")
 	f.StringVar(&r.since, "since", "", "only from `WHEN`: a date, a date and time, or an age such as 2d")
@@ -161,7 +162,7 @@ func (r *review) mistyped() error {
 // narrowing words the filter's flags.
 func (r *review) narrowing() (words []string) {
 	f := &r.reader.Filter
-	for _, flag := range [][2]string{{"operator", strings.Join(f.Operators, ",")}, {"event", strings.Join(f.Events, ",")},
+	for _, flag := range [][2]string{{"site", strings.Join(f.Sites, ",")}, {"operator", strings.Join(f.Operators, ",")}, {"event", strings.Join(f.Events, ",")},
 		{"reason", strings.Join(f.Reasons, ",")}, {"since", r.since}, {"until", r.until}} {
 		if flag[1] != "" {
 			words = append(words, "--"+flag[0], flag[1])

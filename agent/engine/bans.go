@@ -37,6 +37,10 @@ func (e *Engine) ban(r *banlog.Record) error {
 	if guard := e.guard(target, flagsOf(r)); guard.Covers() {
 		return GuardedError{target, guard}
 	}
+	// This stops only a new ban, or an impostor on a quiet site could end its own by asking again and again.
+	if guard := e.traffic.Leads(target.Addr(), e.now); guard.Covers() && flagsOf(r)&state.Manual == 0 {
+		return GuardedError{target, guard}
+	}
 	limit := MaxBans
 	if r.Origin != "" {
 		limit = maxForeign
@@ -132,6 +136,7 @@ func (e *Engine) strike(c *kase, rule *rules.Rule, r *banlog.Record, l verify.Lo
 		return true
 	}
 	r.Strike = e.strikes(r.Target()) + 1
+	e.traffic.Unmask(r.IP)
 	if network, ok := e.widened(c); ok {
 		r.Prefix, r.Strike = network, max(r.Strike, e.strikes(network)+1)
 	}
@@ -158,7 +163,7 @@ func (e *Engine) widened(c *kase) (netip.Prefix, bool) {
 
 // othersInDoubt counts the waiting cases of a /64, but for the one being decided.
 func (e *Engine) othersInDoubt(c *kase, network netip.Prefix) int {
-	if c.phase == retrying {
+	if c.phase == retrying && c.doubted {
 		return e.doubts[network] - 1
 	}
 	return e.doubts[network]

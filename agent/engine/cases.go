@@ -58,9 +58,11 @@ type kase struct {
 	decision policy.Decision
 	held     verify.Reason
 
-	epoch    int
-	until    time.Time // when to try again, or when a settled decision runs out
-	attempts int
+	epoch      int
+	until      time.Time // when to try again, or when a settled decision runs out
+	attempts   int
+	distrusted bool // its log has since turned out to take the address from a header
+	doubted    bool // it counts among its /64's doubts
 
 	failures     int
 	failingSince time.Time
@@ -82,9 +84,9 @@ func (c *kase) reached(rule *rules.Rule) bool {
 	return rule.Requests == 1 || policy.Reached(c.times, rule.Requests, rule.Window)
 }
 
-// Learn takes in the requests that claimed nothing.
-func (e *Engine) Learn(sightings []policy.Sighting) {
-	crowded := e.crowds.Learn(sightings)
+// Learn takes in what a block shows of who reaches each site, and how.
+func (e *Engine) Learn(block *judge.Sifter) {
+	crowded := e.Judge().Learn(block, e.opts.Wall())
 	if len(crowded) == 0 {
 		return
 	}
@@ -153,7 +155,7 @@ func (e *Engine) observe(hit *judge.Hit) {
 	if known && c.epoch == e.epoch && e.ticked.Before(c.until) && (c.held != policy.BelowThreshold || !c.reached(rule)) {
 		return
 	}
-	c.claim = hit.Claim()
+	c.claim, c.distrusted = hit.Claim(), false
 	e.examine(c, checking)
 }
 
@@ -175,6 +177,8 @@ func (e *Engine) answeredFor(addr netip.Addr, unix int64) bool {
 // move keeps the containers and counts in step with a case's phase.
 func (e *Engine) move(c *kase, to phase) {
 	e.tally(c, -1)
+	// Whoever runs a reverse zone can make it fail, which casts no doubt on a /64.
+	c.doubted = c.failures == 0
 	if c.phase == settled && to != settled {
 		e.settled.Remove(c.key())
 		e.open[c.key()] = c
@@ -199,7 +203,7 @@ func (e *Engine) tally(c *kase, n int) {
 		}
 	case waiting, retrying:
 		e.waiting += n
-		if network, ok := policy.Network(c.claim.Addr); ok {
+		if network, ok := policy.Network(c.claim.Addr); ok && c.doubted {
 			if e.doubts[network] += n; e.doubts[network] == 0 {
 				delete(e.doubts, network)
 			}
@@ -253,7 +257,9 @@ func (e *Engine) answered(c *kase, l verify.Lookup) {
 }
 
 func (e *Engine) decide(c *kase, robot *rules.Robot, l verify.Lookup) {
-	r := e.Judge().Decide(&c.claim, robot, l, judge.History{
+	claim := c.claim
+	claim.FromHeader = claim.FromHeader || c.distrusted
+	r := e.Judge().Decide(&claim, robot, l, judge.History{
 		Reached: c.reached(robot.Rule()), DryRun: e.opts.DryRun,
 		KeepsFailing: c.failures >= failuresNeeded && e.ticked.Sub(c.failingSince) >= failingFor,
 	}, e.now)
@@ -274,7 +280,9 @@ func (e *Engine) decide(c *kase, robot *rules.Robot, l verify.Lookup) {
 	}
 	c.decision, c.held = r.Decision, r.Held
 	if r.Decision == policy.Wait {
-		e.liftNetworkOf(&r)
+		if !l.ZoneFailed() {
+			e.liftNetworkOf(&r)
+		}
 		e.postpone(c, &r)
 	} else {
 		e.settle(c, r.Identity)
@@ -324,7 +332,8 @@ func (e *Engine) wake() {
 
 // reopen takes up again the claim behind a lifted ban, with no new request.
 func (e *Engine) reopen(r *banlog.Record) {
-	e.resume(judge.Claim{Addr: r.IP, Proxy: r.Proxy, Robot: r.Robot, UserAgent: r.UserAgent, Path: r.Path, Unix: r.Time.Unix()}, nil)
+	e.resume(judge.Claim{Addr: r.IP, Proxy: r.Proxy, Site: policy.SiteNamed(r.Site), Log: r.Log,
+		Robot: r.Robot, UserAgent: r.UserAgent, Path: r.Path, Unix: r.Time.Unix()}, nil)
 }
 
 // resume makes a claim a waiting case. With no times, it has already met its rule.

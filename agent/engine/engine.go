@@ -80,7 +80,7 @@ type Engine struct {
 	ctx      context.Context
 	state    *state.Store
 	verifier *verify.Verifier
-	crowds   *policy.Crowds
+	traffic  *policy.Traffic
 	judge    atomic.Pointer[judge.Judge]
 	answers  chan answer
 
@@ -132,7 +132,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 		opts.Wall = time.Now
 	}
 	e := &Engine{
-		opts: opts, ctx: ctx, state: opts.State, crowds: policy.NewCrowds(), answers: make(chan answer, 1024), own: opts.Own,
+		opts: opts, ctx: ctx, state: opts.State, traffic: policy.NewTraffic(), answers: make(chan answer, 1024), own: opts.Own,
 		open: map[caseKey]*kase{}, doubts: map[netip.Prefix]int{}, touched: map[netip.Prefix]struct{}{},
 		probation: map[standing][]suspect{}, trust: map[standing]verify.Trust{}, health: newHealth(),
 		positions: maps.Collect(state.Notes[follow.Position](opts.State, state.Position)),
@@ -152,7 +152,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 
 	e.lock()
 	defer e.unlock()
-	e.judge.Store(judge.New(opts.Config, opts.Lists, e.own, &e.proofs, e.crowds, e.now))
+	e.judge.Store(judge.New(opts.Config, opts.Lists, e.own, &e.proofs, e.traffic, e.now))
 	if err := e.restore(); err != nil {
 		return nil, err
 	}
@@ -298,7 +298,7 @@ func (e *Engine) Update(cfg *config.Config, lists ranges.Snapshot, own []netip.A
 }
 
 func (e *Engine) update(cfg *config.Config, lists ranges.Snapshot) {
-	old, next := e.Judge(), judge.New(cfg, lists, e.own, &e.proofs, e.crowds, e.now)
+	old, next := e.Judge(), judge.New(cfg, lists, e.own, &e.proofs, e.traffic, e.now)
 	e.judge.Store(next)
 	e.epoch++
 	e.wake()

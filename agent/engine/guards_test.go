@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"testing"
 	"time"
@@ -243,9 +244,11 @@ func TestWidening(t *testing.T) {
 			w.request(bystander, yandexbot)
 		},
 		"in doubt": func(w *world) {
-			w.zone.FailAddr(bystander, fakedns.ServFail)
+			w.zone.Host(bystander, "a.spider.yandex.com")
+			w.zone.FailZone("yandex.com", fakedns.ServFail)
 			w.request(bystander, yandexbot)
 		},
+		"an ordinary visitor's": func(w *world) { w.crowd(bystander, 1) },
 	} {
 		t.Run("never over an address that is "+name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -253,6 +256,33 @@ func TestWidening(t *testing.T) {
 				three(w, network)
 				if w.dropped(bystander) || !w.dropped(ip(network+"3")) {
 					w.t.Error("only the three should be dropped")
+				}
+			})
+		})
+	}
+	for name, arrange := range map[string]func(w *world){
+		"junk User-Agents": func(w *world) {
+			for i := range 10 {
+				w.request(bystander, fmt.Sprint(i))
+			}
+		},
+		"a reverse zone that fails": func(w *world) {
+			w.zone.FailAddr(bystander, fakedns.ServFail)
+			w.request(bystander, googlebot)
+		},
+		"the impostors' own browsers": func(w *world) {
+			for _, host := range []string{"1", "2", "3"} {
+				w.crowd(ip(network+host), 1)
+			}
+		},
+	} {
+		t.Run("in spite of "+name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				arrange(w)
+				three(w, network)
+				w.wait(time.Minute)
+				if !w.dropped(bystander) {
+					w.t.Error("the /64 should be dropped")
 				}
 			})
 		})

@@ -38,6 +38,8 @@ type health struct {
 	cdn    string
 	viaCDN time.Time
 
+	proxied netip.Addr // the last client that was banned behind a trusted proxy
+
 	served      netip.Addr
 	servedAt    time.Time
 	servedLines int
@@ -74,9 +76,12 @@ func (e *Engine) announce(r *banlog.Record) {
 	if r.Reason == policy.CDN && r.Event != banlog.Unban {
 		e.health.cdn, e.health.viaCDN = r.Detail, e.ticked
 	}
+	if r.Event == banlog.Ban && r.Origin == "" && r.Proxy.IsValid() {
+		e.health.proxied = r.IP
+	}
 	why := banlog.Explain(cmp.Or(r.Held, r.Reason))
 	var attrs []any
-	for _, attr := range [][2]string{{"robot", r.Robot}, {"reason", string(r.Reason)}, {"detail", r.Detail}, {"origin", r.Origin}} {
+	for _, attr := range [][2]string{{"robot", r.Robot}, {"site", r.Site}, {"reason", string(r.Reason)}, {"detail", r.Detail}, {"origin", r.Origin}} {
 		if attr[1] != "" {
 			attrs = append(attrs, attr[0], attr[1])
 		}
@@ -166,12 +171,17 @@ func (e *Engine) Warnings() []control.Warning {
 	warn(recent(h.overflowed), major, "too many undecided claims", `run "spoofwall check" to test the resolver`,
 		"%d claims are being retried, and %d more are checked only at their next request", MaxWaiting, h.unretried)
 	warn(recent(h.full), major, "too many bans", "shorten ban_times", "%v", errTooManyBans)
-	warn(recent(h.viaCDN), minor, "traffic arrives through a CDN", banlog.Explain(policy.CDN).Remedy,
+	fronts := e.frontWarnings()
+	warn(recent(h.viaCDN) && !slices.ContainsFunc(fronts, func(w control.Warning) bool { return w.Name == throughCDN }), minor, throughCDN, banlog.Explain(policy.CDN).Remedy,
 		"claims come from %s's addresses, so impostors behind it cannot be told apart", h.cdn)
+	cfg := e.Judge().Config
+	warn(h.proxied.IsValid() && len(cfg.DenyFiles) == 0 && cfg.Fleet.Redis == "" && e.state.Ban(policy.Single(h.proxied)).Active(e.now), major,
+		"bans not enforced", "set deny_files, and have the web server refuse those addresses",
+		"%s is banned, but it comes through a proxy, whose packets the kernel must let in", h.proxied)
 	warn(recent(h.servedAt) && h.servedLines >= 3, major, "banned address still being served",
 		"if it comes through a proxy, set deny_files; if it uses another port, add that to ports",
 		"%d requests got through, the last from %s", h.servedLines, h.served)
-	return slices.Concat(warnings, e.resolverWarnings(), e.listWarnings())
+	return slices.Concat(warnings, fronts, e.resolverWarnings(), e.listWarnings())
 }
 
 // resolverWarnings are major only if an operator that bans has no resolver left.

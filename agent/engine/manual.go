@@ -38,13 +38,10 @@ func (e *Engine) Ban(ctx context.Context, req control.BanRequest) (banlog.Record
 	if guard := e.Judge().Gate.Ranges.Guard(req.Target); guard.Covers() {
 		return r, GuardedError{req.Target, guard}
 	}
-	lookups := make(chan verify.Lookup, 1)
-	e.verifier.Submit(r.IP, nil, verify.NewClaim, func(l verify.Lookup) { lookups <- l })
 	facts := verify.Facts{Addr: r.IP}
-	select {
-	case facts.DNS = <-lookups:
-	case <-ctx.Done():
-		return r, ctx.Err()
+	var err error
+	if facts.DNS, r.Finding, err = e.lookUpForAll(ctx, r.IP); err != nil {
+		return r, err
 	}
 
 	e.lock()
@@ -58,6 +55,35 @@ func (e *Engine) Ban(ctx context.Context, req control.BanRequest) (banlog.Record
 		r.Strike++
 	}
 	return r, e.ban(&r)
+}
+
+// lookUpForAll looks an address up with each operator that bans in mind. If the
+// answer does not rule out that it is a crawler, doubt says why.
+func (e *Engine) lookUpForAll(ctx context.Context, addr netip.Addr) (best verify.Lookup, doubt verify.Reason, err error) {
+	operators := slices.DeleteFunc(slices.Clone(e.Judge().Config.Rules.Rules), func(r *rules.Rule) bool { return !r.Bans() || !r.UsesDNS() })
+	if len(operators) == 0 {
+		operators = []*rules.Rule{nil}
+	}
+	lookups := make(chan verify.Lookup, len(operators))
+	for _, rule := range operators {
+		e.verifier.Submit(addr, rule, verify.NewClaim, func(l verify.Lookup) { lookups <- l })
+	}
+	for range operators {
+		select {
+		case best = <-lookups:
+		case <-ctx.Done():
+			return best, "", ctx.Err()
+		}
+		switch {
+		case len(best.Confirmed) > 0:
+			return best, "", nil
+		case best.Fault != "":
+			doubt = best.Fault
+		case best.Trust.Bad():
+			doubt = cmp.Or(doubt, verify.Untrusted)
+		}
+	}
+	return best, doubt, nil
 }
 
 // Unban lifts every ban that overlaps a target, or all, and returns their targets.

@@ -200,7 +200,7 @@ func (e *Engine) shift(jump time.Duration) {
 			suspects[i].since += jump.Milliseconds()
 		}
 	}
-	for _, s := range e.crowds.Shift(jump) {
+	for _, s := range e.traffic.Shift(jump) {
 		state.Put(e.state, state.Shared, s.Addr.String(), s.Hour)
 	}
 	e.nextSweep = e.now

@@ -186,9 +186,9 @@ func (e *Engine) prune() {
 			e.forgetProof(addr)
 		}
 	}
-	for name, hour := range state.Notes[uint32](e.state, state.Shared) {
+	for name, hour := range state.Notes[policy.Hour](e.state, state.Shared) {
 		if addr, err := netip.ParseAddr(name); err == nil && e.now.Sub(time.Unix(int64(hour)*3600, 0)) < 48*time.Hour {
-			e.crowds.Mark(addr, hour)
+			e.traffic.Mark(policy.Crowd{Addr: addr, Hour: hour})
 		} else {
 			e.state.Delete(state.Shared, name)
 		}

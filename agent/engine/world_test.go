@@ -229,15 +229,18 @@ func line(addr netip.Addr, agent string, at time.Time) string {
 	return fmt.Sprintf("%s - - [%s] \"GET /p?secret=1 HTTP/1.1\" 200 1 \"-\" \"%s\"\n", addr, at.Format("02/Jan/2006:15:04:05 -0700"), agent)
 }
 
-var anyFormat, _ = accesslog.Compile(accesslog.Spec{})
+var (
+	anyFormat, _ = accesslog.Compile(accesslog.Spec{})
+	accessLog    = judge.NewSource("access.log", nil)
+)
 
 func (w *world) feed(lines string) {
 	w.t.Helper()
 	j := w.engine.Judge()
-	if tally := w.sifter.Sift([]byte(lines), anyFormat.NewParser(), j.Config.Rules, j.Gate.Ranges.Proxies, w.now().Unix()); tally.Unparsed > 0 {
+	if tally := w.sifter.Sift([]byte(lines), anyFormat.NewParser(), accessLog, j, w.now().Unix()); tally.Unparsed > 0 {
 		w.t.Fatalf("%v: %s", tally.Cause, tally.Sample)
 	}
-	w.engine.Learn(w.sifter.Sightings)
+	w.engine.Learn(&w.sifter)
 	_, err := w.engine.Observe(w.sifter.Hits)
 	w.must(err)
 }

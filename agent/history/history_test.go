@@ -20,7 +20,7 @@ import (
 func sample() banlog.Record {
 	at, ip := time.Date(2027, 1, 2, 3, 4, 5, 0, time.UTC), netip.MustParseAddr("2001:db8::1")
 	return banlog.Record{Time: at, Event: banlog.Ban, IP: ip, Prefix: netip.MustParsePrefix("2001:db8::/64"), Proxy: ip.Next(),
-		Operator: "google", Class: "common", Robot: "Googlebot", UserAgent: `","ip":"192.0.2.1` + "\u202e", Path: `/\`, Identity: verify.Impostor,
+		Site: "shop.example", Log: "/var/log/access.log", Operator: "google", Class: "common", Robot: "Googlebot", UserAgent: `","ip":"192.0.2.1` + "\u202e", Path: `/\`, Identity: verify.Impostor,
 		Reason: verify.NoPTR, Detail: "d", Finding: "f", Decision: policy.Ban, Held: "h", Until: at.Add(time.Hour), Strike: 2, Origin: "web2",
 		Requests: 3, Evidence: verify.Evidence{Checked: at, PTR: []string{"a.example"}}}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +48,8 @@ type Filter struct {
 	Target netip.Prefix
 	// A record must have one of each of these. A reason may be the one that held a ban back.
 	Operators, Events, Reasons []string
+	// Sites are host names, or the paths or base names of logs.
+	Sites []string
 	// Since is inclusive, and Until exclusive.
 	Since, Until time.Time
 }
@@ -68,6 +71,7 @@ func (f *Filter) near(addr netip.Addr) bool {
 // chooses tests what decode could not, because it rests on fields that may be absent.
 func (f *Filter) chooses(l *Line) bool {
 	return (!f.Target.IsValid() || f.Target.Overlaps(l.Target())) && among(f.Operators, l.Operator) &&
+		(among(f.Sites, l.Site) || l.Site != "" && among(f.Sites, filepath.Base(l.Site))) &&
 		(among(f.Reasons, string(l.Reason)) || among(f.Reasons, string(l.Held)))
 }
 
@@ -137,6 +141,10 @@ func (l *Line) set(key string, value *gjson.Result) (err error) {
 		l.Identity, l.RawIdentity = named(s, verify.Impostor), s
 	case "decision":
 		l.Decision, l.RawDecision = named(s, policy.Ban), s
+	case "site":
+		l.Site = s
+	case "log":
+		l.Log = s
 	case "class":
 		l.Class = s
 	case "robot":

@@ -18,26 +18,32 @@ import (
 
 // Claim is one request that named a robot.
 type Claim struct {
-	Addr       netip.Addr `json:"ip"`
-	Proxy      netip.Addr `json:"proxy,omitzero"`
-	Robot      string     `json:"robot"`
-	UserAgent  string     `json:"user_agent"`
-	Path       string     `json:"path,omitempty"`
-	Unix       int64      `json:"unix"`
-	FromHeader bool       `json:"from_header,omitempty"`
+	Addr       netip.Addr  `json:"ip"`
+	Proxy      netip.Addr  `json:"proxy,omitzero"`
+	Robot      string      `json:"robot"`
+	UserAgent  string      `json:"user_agent"`
+	Path       string      `json:"path,omitempty"`
+	Unix       int64       `json:"unix"`
+	FromHeader bool        `json:"from_header,omitempty"`
+	Site       policy.Site `json:"site,omitzero"`
+	Log        string      `json:"log,omitempty"`
+	// ForwardedFor is the address that an untrusted peer said it was passing on.
+	ForwardedFor netip.Addr `json:"forwarded_for,omitzero"`
 }
 
 // Judge is the configuration, lists and guards of one moment.
 type Judge struct {
-	Config *config.Config
-	Lists  ranges.Snapshot
-	Gate   policy.Gate
+	Config  *config.Config
+	Lists   ranges.Snapshot
+	Gate    policy.Gate
+	Proxies Proxies
 }
 
 // New builds the guards from the configuration, the lists and the host's own
 // addresses, and joins them with the guards that are learnt from traffic.
-func New(cfg *config.Config, lists ranges.Snapshot, own []netip.Addr, proofs *policy.Proofs, crowds *policy.Crowds, now time.Time) *Judge {
-	return &Judge{cfg, lists, policy.Gate{Ranges: policy.NewRanges(cfg, lists, own, now), Proofs: proofs, Crowds: crowds}}
+func New(cfg *config.Config, lists ranges.Snapshot, own []netip.Addr, proofs *policy.Proofs, traffic *policy.Traffic, now time.Time) *Judge {
+	listed := policy.NewRanges(cfg, lists, own, now)
+	return &Judge{cfg, lists, policy.Gate{Ranges: listed, Proofs: proofs, Traffic: traffic}, newProxies(cfg, lists, listed.Proxies)}
 }
 
 // OwnAddrs returns the host's addresses, sorted.
@@ -80,8 +86,8 @@ type History struct {
 	Reached      bool
 	KeepsFailing bool
 	DryRun       bool
-	// Seen, if set, is the time at which to ask whether the address was shared.
-	Seen time.Time
+	// Then, if set, is how things stood when a claim in a finished log was made.
+	Then *Surroundings
 }
 
 // Decide judges a claim, and returns the record of it.
@@ -91,16 +97,19 @@ func (j *Judge) Decide(c *Claim, robot *rules.Robot, dns verify.Lookup, h Histor
 	if !guard.Covers() && len(dns.Confirmed) > 0 {
 		guard = policy.Guard{Reason: policy.Proven, Detail: dns.Confirmed[0]}
 	}
-	if !guard.Covers() && !h.Seen.IsZero() && j.Gate.Crowds.Shared(target, h.Seen) {
-		guard.Reason = policy.SharedAddress
+	if !guard.Covers() {
+		guard = j.bystanders(c, h.Then, now)
 	}
 	facts := verify.Facts{Addr: c.Addr, Now: now, Lists: j.Lists, DNS: dns, Relay: guard.Relay(), KeepsFailing: h.KeepsFailing}
 	identity, finding := verify.Identify(robot, facts)
+	if identity == verify.Genuine {
+		j.Crawled(&c.Site, min(c.Unix, now.Unix()))
+	}
 	decision, held := policy.Decide(identity, policy.Situation{
 		Guard: guard, RuleBans: robot.Bans(), FromHeader: c.FromHeader, Reached: h.Reached, DryRun: h.DryRun})
 
 	r := banlog.Record{
-		Time: banlog.Stamp(now), Event: banlog.Event(decision.String()), IP: c.Addr, Proxy: c.Proxy,
+		Time: banlog.Stamp(now), Event: banlog.Event(decision.String()), IP: c.Addr, Proxy: c.Proxy, Site: c.Site.Name, Log: c.Log,
 		Operator: robot.Rule().Operator, Class: robot.Class.Name, Robot: robot.Name, UserAgent: c.UserAgent, Path: c.Path,
 		Identity: identity, Reason: finding, Decision: decision, Held: held, Evidence: facts.Evidence(robot, finding),
 	}

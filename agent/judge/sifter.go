@@ -8,8 +8,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"go4.org/netipx"
-
 	"spoofwall/agent/accesslog"
 	"spoofwall/agent/banlog"
 	"spoofwall/agent/policy"
@@ -26,11 +24,18 @@ type Hit struct {
 	Status          int
 	Bytes           int64
 	FromHeader      bool
+	Site            *policy.Site
+	Source          *Source
+	// ForwardedFor is the last address in the X-Forwarded-For of a peer that is not trusted.
+	ForwardedFor     netip.Addr
+	Route            policy.Route
+	LogsForwardedFor bool
 }
 
 // Claim returns a copy that can be kept.
 func (h *Hit) Claim() Claim {
-	return Claim{h.Addr, h.Proxy, h.Robot.Name, string(h.UserAgent), string(h.Path), h.Unix, h.FromHeader}
+	return Claim{Addr: h.Addr, Proxy: h.Proxy, Robot: h.Robot.Name, UserAgent: string(h.UserAgent), Path: string(h.Path),
+		Unix: h.Unix, FromHeader: h.FromHeader, Site: *h.Site, Log: h.Source.Name, ForwardedFor: h.ForwardedFor}
 }
 
 // Tally counts what became of a log's lines.
@@ -63,10 +68,11 @@ func (t *Tally) Add(other Tally) {
 
 const maxSample = 300
 
-var agentSeed = maphash.MakeSeed()
+// seed is one that no client can know, so none can make two texts pass for one.
+var seed = maphash.MakeSeed()
 
 // Sifter is the per-line path. It sorts a block's requests into claims and the
-// sightings of everyone else, and allocates nothing once it is warm. It is not
+// sightings of browsers, and allocates nothing once it is warm. It is not
 // safe for concurrent use.
 type Sifter struct {
 	Hits      []Hit
@@ -79,23 +85,35 @@ type Sifter struct {
 
 	rules *rules.Set
 	text  []byte // holds what Hits point to
-	// sighted is where in Sightings a recent visitor may already be.
-	sighted [1024]uint16
-	// matches remembers the robot of each recent User-Agent by its hash, whose
-	// seed no client can know.
-	matches [1 << 14]struct {
-		hash  uint64
-		robot *rules.Robot
-	}
+	// firstHits are the Hits that differ in address or site from those shortly before.
+	firstHits []int
+	// sighted and hit are where in Sightings and Hits a recent client may already be.
+	sighted, hit [1024]uint16
+	// agents and sites remember what was found of recent User-Agents and hosts, by their hashes.
+	agents [1 << 14]agent
+	sites  [1 << 12]site
+}
+
+type agent struct {
+	hash  uint64 // its lowest bit says whether it is a browser's
+	robot *rules.Robot
+}
+
+const isBrowser = 1
+
+type site struct {
+	hash   uint64
+	source *Source
+	site   *policy.Site
 }
 
 // Sift reads a block of whole lines. Lines with no time of their own get now.
-func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, set *rules.Set, proxies *netipx.IPSet, now int64) Tally {
-	if s.rules != set {
-		s.rules = set
-		clear(s.matches[:])
+func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, j *Judge, now int64) Tally {
+	if s.rules != j.Config.Rules {
+		s.rules = j.Config.Rules
+		clear(s.agents[:])
 	}
-	s.Hits, s.Sightings, s.text = s.Hits[:0], s.Sightings[:0], s.text[:0]
+	s.Hits, s.firstHits, s.Sightings, s.text = s.Hits[:0], s.firstHits[:0], s.Sightings[:0], s.text[:0]
 	var t Tally
 	format := parser.Name()
 	for r := &s.Request; len(block) > 0; t.Lines++ {
@@ -115,7 +133,7 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, set *rules.Set, pr
 		}
 		if len(r.UserAgent) > 0 {
 			t.Agents++
-			s.take(r, proxies, now)
+			s.take(r, src, &j.Proxies, now)
 		}
 		t.Newest = max(t.Newest, r.Unix)
 	}
@@ -125,33 +143,79 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, set *rules.Set, pr
 
 // take sets fields in place, since copying these structs whole costs as much as
 // the rest of it.
-func (s *Sifter) take(r *accesslog.Request, proxies *netipx.IPSet, now int64) {
-	hash := maphash.Bytes(agentSeed, r.UserAgent)
-	match := &s.matches[hash%uint64(len(s.matches))]
-	client, proxy, unix := r.Peer, netip.Addr{}, cmp.Or(r.Unix, now)
-	if proxies != nil {
-		client, proxy = r.Client(proxies)
-	}
-	// A visitor fetches many files in a row, and one sighting does for all.
-	agent, hour := uint32(hash>>32), uint32(unix/3600)
-	sighted := &s.sighted[(agent+uint32(client.As16()[15]))%uint32(len(s.sighted))]
-	if int(*sighted) < len(s.Sightings) {
-		if last := &s.Sightings[*sighted]; last.Agent == agent && last.Hour == hour && last.Addr == client {
-			return
-		}
-	}
-	if match.hash != hash {
-		match.hash, match.robot = hash, s.rules.Match(r.UserAgent)
-	}
-	if match.robot == nil {
-		*sighted = uint16(len(s.Sightings))
-		sighting := extend(&s.Sightings)
-		sighting.Addr, sighting.Agent, sighting.Hour = client, agent, hour
+func (s *Sifter) take(r *accesslog.Request, src *Source, proxies *Proxies, now int64) {
+	agent := s.agent(r.UserAgent)
+	if agent.robot == nil && agent.hash&isBrowser == 0 {
 		return
 	}
+	forwardedFor, site, unix := r.ForwardedFor(), s.site(r.Host(), src), cmp.Or(r.Unix, now)
+	client, proxy, route := r.Peer, netip.Addr{}, policy.Direct
+	if proxies.Trusts(client) {
+		client, proxy = proxies.Client(client, forwardedFor)
+		forwardedFor, route = nil, policy.Nameless
+		if proxy.IsValid() {
+			route = policy.Resolved
+		}
+	} else if len(forwardedFor) > 0 {
+		route = policy.Forwarded
+	}
+	name := uint32(agent.hash >> 32)
+	slot := (name + uint32(client.As16()[15])) % uint32(len(s.sighted))
+	if agent.robot == nil {
+		// A visitor fetches many files in a row, and one sighting does for all.
+		hour := policy.HourOf(min(unix, now))
+		if i := int(s.sighted[slot]); i < len(s.Sightings) {
+			if last := &s.Sightings[i]; last.Agent == name && last.Hour == hour && last.Addr == client && last.Site == site {
+				last.Requests++
+				return
+			}
+		}
+		s.sighted[slot] = uint16(len(s.Sightings))
+		sighting := extend(&s.Sightings)
+		sighting.Addr, sighting.Site, sighting.Agent, sighting.Hour = client, site, name, hour
+		sighting.Requests, sighting.Route = 1, route
+		return
+	}
+	if i := int(s.hit[slot]); i >= len(s.Hits) || s.Hits[i].Addr != client || s.Hits[i].Site != site || unix-s.Hits[i].Unix >= 3600 {
+		s.hit[slot] = uint16(len(s.Hits))
+		s.firstHits = append(s.firstHits, len(s.Hits))
+	}
 	hit := extend(&s.Hits)
-	hit.Addr, hit.Proxy, hit.Robot, hit.Unix, hit.FromHeader = client, proxy, match.robot, unix, r.FromHeader
+	hit.Addr, hit.Proxy, hit.Robot, hit.Unix, hit.FromHeader = client, proxy, agent.robot, unix, r.FromHeader
 	hit.UserAgent, hit.Path, hit.Status, hit.Bytes = s.keep(r.UserAgent), s.keep(r.Path()), r.Status(), r.Bytes()
+	hit.Site, hit.Source, hit.Route, hit.LogsForwardedFor = site, src, route, r.HasForwardedFor()
+	_, hit.ForwardedFor = cutLastHop(forwardedFor)
+}
+
+func (s *Sifter) agent(userAgent []byte) *agent {
+	hash := maphash.Bytes(seed, userAgent) &^ isBrowser
+	a := &s.agents[hash>>1%uint64(len(s.agents))]
+	if a.hash&^isBrowser != hash {
+		a.hash, a.robot = hash, s.rules.Match(userAgent)
+		if policy.IsBrowser(userAgent) {
+			a.hash |= isBrowser
+		}
+	}
+	return a
+}
+
+func (s *Sifter) site(host []byte, src *Source) *policy.Site {
+	if len(host) == 0 {
+		return src.site
+	}
+	// Two places for each host, so that two busy ones do not keep pushing each other out.
+	hash := maphash.Bytes(seed, host)
+	first, second := &s.sites[hash%uint64(len(s.sites))], &s.sites[hash%uint64(len(s.sites))^1]
+	if second.hash == hash && second.source == src {
+		return second.site
+	}
+	if first.hash != hash || first.source != src {
+		if first.site != nil {
+			*second = *first
+		}
+		*first = site{hash, src, src.Site(host)}
+	}
+	return first.site
 }
 
 // extend adds an item, whose fields the caller must all set.

@@ -5,20 +5,25 @@ import (
 	"math/rand/v2"
 	"os"
 	"testing"
+	"time"
 
 	"spoofwall/agent/accesslog"
 	"spoofwall/agent/config"
 	"spoofwall/agent/judge"
 	"spoofwall/agent/policy"
-	"spoofwall/rules"
 )
 
-func setUp(t testing.TB) (*rules.Set, *accesslog.Parser) {
+var (
+	now    = time.Date(2027, 1, 2, 13, 0, 0, 0, time.UTC)
+	source = judge.NewSource("access.log", nil)
+)
+
+func setUp(t testing.TB) (*judge.Judge, *accesslog.Parser) {
 	cfg, err := config.Load(config.Flags{Path: os.DevNull, Logs: []string{"access.log"}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return cfg.Rules, cfg.Logs[0].Compiled.NewParser()
+	return judge.New(cfg, nil, nil, new(policy.Proofs), policy.NewTraffic(), now), cfg.Logs[0].Compiled.NewParser()
 }
 
 // block has a thousand lines, with a choice of agents different browsers and a
@@ -37,11 +42,11 @@ func block(random *rand.Rand, agents, claimEvery int) []byte {
 }
 
 func TestTheLinePathAllocatesNothing(t *testing.T) {
-	set, parser := setUp(t)
-	text, sifter, crowds := block(rand.New(rand.NewPCG(1, 1)), 500, 10), new(judge.Sifter), policy.NewCrowds()
+	j, parser := setUp(t)
+	text, sifter := block(rand.New(rand.NewPCG(1, 1)), 500, 10), new(judge.Sifter)
 	allocations := testing.AllocsPerRun(20, func() {
-		sifter.Sift(text, parser, set, nil, 0)
-		crowds.Learn(sifter.Sightings)
+		sifter.Sift(text, parser, source, j, now.Unix())
+		j.Learn(sifter, now)
 	})
 	if allocations != 0 || len(sifter.Hits) != 100 || len(sifter.Sightings) != 900 {
 		t.Errorf("%v allocations, %d claims, %d others", allocations, len(sifter.Hits), len(sifter.Sightings))
@@ -49,17 +54,17 @@ func TestTheLinePathAllocatesNothing(t *testing.T) {
 }
 
 func TestOnlyTheAgentFieldClaims(t *testing.T) {
-	set, parser := setUp(t)
+	j, parser := setUp(t)
 	const when = "[02/Jan/2027:12:00:00 +0000]"
 	var sifter judge.Sifter
 	tally := sifter.Sift([]byte(
 		`192.0.2.1 - Googlebot `+when+` "GET /?q=Googlebot/2.1 HTTP/1.1" 200 1 "Googlebot/2.1" "Safari/605.1"`+"\n"+
 			"no request at all\n\n"+
-			`::ffff:192.0.2.9 - a b [x] `+when+` "GET /a?token=1 HTTP/1.1" 404 7 "-" "Googlebot \x22203.0.113.5\x22"`+"\n"), parser, set, nil, 0)
+			`::ffff:192.0.2.9 - a b [x] `+when+` "GET /a?token=1 HTTP/1.1" 404 7 "-" "Googlebot \x22203.0.113.5\x22"`+"\n"), parser, source, j, now.Unix())
 	if tally.Lines != 4 || tally.Requests != 2 || tally.Unparsed != 1 || tally.Sample != "no request at all" || len(sifter.Hits) != 1 {
 		t.Fatalf("%+v, with %d claims", tally, len(sifter.Hits))
 	}
-	if got, want := fmt.Sprint(sifter.Hits[0].Claim()), `{192.0.2.9 invalid IP Googlebot Googlebot "203.0.113.5" /a 1798891200 false}`; got != want {
+	if got, want := fmt.Sprint(sifter.Hits[0].Claim()), `{192.0.2.9 invalid IP Googlebot Googlebot "203.0.113.5" /a 1798891200 false {access.log access.log true} access.log invalid IP}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -70,16 +75,16 @@ func BenchmarkLine(b *testing.B) {
 		agents, claimEvery int
 	}{{"visitors", 3000, 1e9}, {"a tenth claims", 3000, 10}, {"all claims", 1, 1}, {"unique agents", 1e9, 10}} {
 		b.Run(c.name, func(b *testing.B) {
-			set, parser := setUp(b)
-			random, sifter, crowds := rand.New(rand.NewPCG(1, 1)), new(judge.Sifter), policy.NewCrowds()
+			j, parser := setUp(b)
+			random, sifter := rand.New(rand.NewPCG(1, 1)), new(judge.Sifter)
 			var blocks [][]byte
 			for range 100 {
 				blocks = append(blocks, block(random, c.agents, c.claimEvery))
 			}
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
-				sifter.Sift(blocks[i%len(blocks)], parser, set, nil, 0)
-				crowds.Learn(sifter.Sightings)
+				sifter.Sift(blocks[i%len(blocks)], parser, source, j, now.Unix())
+				j.Learn(sifter, now)
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/1000, "ns/line")
 		})

@@ -23,6 +23,7 @@ const (
 	OperatorNetwork verify.Reason = "operator-network"
 	Proven          verify.Reason = "proven-crawler"
 	SharedAddress   verify.Reason = "shared-address"
+	UnlistedProxy   verify.Reason = "unlisted-proxy"
 )
 
 // Guard is why an address may not be banned. The zero value is no guard.
@@ -37,7 +38,19 @@ func (g Guard) Covers() bool { return g.Reason != "" }
 
 // Relay reports whether the address passes on other people's requests, so that
 // its own DNS says nothing about them.
-func (g Guard) Relay() bool { return g.Reason == CDN || g.Reason == TrustedProxy }
+func (g Guard) Relay() bool {
+	return g.Reason == CDN || g.Reason == TrustedProxy || g.Reason == UnlistedProxy
+}
+
+// Hides reports whether a request from the address may be anyone's on the internet.
+func (g Guard) Hides() bool {
+	return g.Relay() || g.Reason == SpecialAddress || g.Reason == OwnAddress
+}
+
+// Crawler reports whether the address is an operator's.
+func (g Guard) Crawler() bool {
+	return g.Reason == CrawlerList || g.Reason == OperatorNetwork || g.Reason == Proven
+}
 
 // Ranges are the guards that follow from the configuration and the lists.
 // They never change; new ones are built.
@@ -139,13 +152,13 @@ func (r *Ranges) Guard(target netip.Prefix) Guard {
 
 // Gate is the one test that every ban must pass, whatever asks for it.
 type Gate struct {
-	Ranges *Ranges
-	Proofs *Proofs
-	Crowds *Crowds
+	Ranges  *Ranges
+	Proofs  *Proofs
+	Traffic *Traffic
 }
 
 // Guard says what protects any part of a target, which is an address or an
-// IPv6 /64. A shared address is protected from rules, but not from the admin.
+// IPv6 /64. What is learnt from visitors holds against rules, but not against the admin.
 func (g Gate) Guard(target netip.Prefix, byRule bool, now time.Time) Guard {
 	if guard := g.Ranges.Guard(target); guard.Covers() {
 		return guard
@@ -153,8 +166,8 @@ func (g Gate) Guard(target netip.Prefix, byRule bool, now time.Time) Guard {
 	if proof, ok := g.Proofs.Within(target, now); ok {
 		return Guard{Proven, proof.Detail}
 	}
-	if byRule && g.Crowds.Shared(target, now) {
-		return Guard{Reason: SharedAddress}
+	if byRule {
+		return g.Traffic.Guard(target, now)
 	}
 	return Guard{}
 }

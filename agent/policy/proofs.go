@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"spoofwall/agent/verify"
@@ -32,14 +33,18 @@ func (p Proof) Lookup(addr netip.Addr) verify.Lookup {
 }
 
 // Proofs are the addresses that have been proven. Only an operator can add to
-// them, so they need no bound. The zero value is empty.
+// them, so they need no bound. The zero value is empty. It is safe for
+// concurrent use.
 type Proofs struct {
+	mu        sync.RWMutex
 	byAddr    map[netip.Addr]Proof
 	byNetwork map[netip.Prefix][]netip.Addr
 }
 
 // Put adds or renews a proof.
 func (p *Proofs) Put(addr netip.Addr, proof Proof) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.byAddr == nil {
 		p.byAddr, p.byNetwork = map[netip.Addr]Proof{}, map[netip.Prefix][]netip.Addr{}
 	}
@@ -53,6 +58,8 @@ func (p *Proofs) Put(addr netip.Addr, proof Proof) {
 
 // Delete forgets a proof.
 func (p *Proofs) Delete(addr netip.Addr) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	delete(p.byAddr, addr)
 	network, _ := Network(addr)
 	if rest := slices.DeleteFunc(p.byNetwork[network], func(a netip.Addr) bool { return a == addr }); len(rest) > 0 {
@@ -64,6 +71,8 @@ func (p *Proofs) Delete(addr netip.Addr) {
 
 // Within returns a proof that still protects an address in the target.
 func (p *Proofs) Within(target netip.Prefix, now time.Time) (Proof, bool) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
 	addrs := []netip.Addr{target.Addr()}
 	if !target.IsSingleIP() {
 		addrs = p.byNetwork[target]
@@ -77,4 +86,8 @@ func (p *Proofs) Within(target netip.Prefix, now time.Time) (Proof, bool) {
 }
 
 // All yields every proof, expired ones too.
-func (p *Proofs) All() iter.Seq2[netip.Addr, Proof] { return maps.All(p.byAddr) }
+func (p *Proofs) All() iter.Seq2[netip.Addr, Proof] {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return maps.All(maps.Clone(p.byAddr))
+}

@@ -17,7 +17,7 @@ import (
 type CSV struct{ *csv.Writer }
 
 var recordColumns = []string{"time", "event", "ip", "prefix", "proxy", "operator", "class", "robot", "identity", "reason", "finding", "held",
-	"detail", "decision", "until", "strike", "origin", "path", "user_agent", "ptr", "forward"}
+	"detail", "decision", "until", "strike", "origin", "path", "user_agent", "ptr", "forward", "site"}
 
 // NewRecordCSV begins a CSV of records.
 func NewRecordCSV(w io.Writer) CSV {
@@ -49,7 +49,7 @@ func (c CSV) Record(l *history.Line) {
 	})
 	c.row(l.Time.Format(time.RFC3339Nano), string(l.Event), l.IP.String(), prefix, optional(l.Proxy), l.Operator, l.Class, l.Robot,
 		l.RawIdentity, string(l.Reason), string(l.Finding), string(l.Held), l.Detail, l.RawDecision, until, strike, l.Origin,
-		l.Path, l.UserAgent, ptr, forward)
+		l.Path, l.UserAgent, ptr, forward, l.Site)
 }
 
 func optional(addr netip.Addr) string {

@@ -182,6 +182,7 @@ func (t *Terminal) Explained(l *audit.Line) {
 	} else if l.ForwardedFor != "" {
 		steps[1].Text += "; X-Forwarded-For (" + clip(l.ForwardedFor, textWidth) + ") is not used"
 	}
+	steps = append(steps, plain("site", "%s", l.Site))
 	if !l.Time.IsZero() {
 		steps = append(steps, plain("time", "%s", moment(l.Time)))
 	}

@@ -100,6 +100,9 @@ func (s *Story) claim(r *banlog.Record) {
 	if r.Proxy.IsValid() {
 		text += ", through the proxy " + r.Proxy.String() + ","
 	}
+	if r.Site != "" && r.Site != r.Log {
+		text += " to " + clip(r.Site, textWidth)
+	}
 	if r.Path != "" {
 		text += " for " + clip(r.Path, textWidth)
 	}

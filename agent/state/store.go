@@ -30,6 +30,8 @@ const (
 	Proof    Kind = "proof"
 	Shared   Kind = "shared"
 	Claim    Kind = "claim"
+	// HeaderLog notes a log whose lines have shown a header in the address field.
+	HeaderLog Kind = "header-log"
 
 	kindBan Kind = "ban"
 )

@@ -67,6 +67,10 @@ func install(t *testing.T, host *lab.Host) (dir string) {
 			fmt.Fprint(w, `["198.18.0.1"]`)
 			return
 		}
+		if strings.HasSuffix(r.URL.Path, "/yc.json") {
+			fmt.Fprint(w, `{"prefixes": ["198.18.0.1"]}`)
+			return
+		}
 		fmt.Fprint(w, listBody)
 	}))
 	check(t, err)

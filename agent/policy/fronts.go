@@ -1,0 +1,202 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const (
+	// frontNeeds is how many recent requests it takes to find a site behind a proxy with many addresses.
+	frontNeeds = 50
+	// crawledFor is how long a crawler's direct visit shows that a site has no
+	// proxy. It is short, because a site can be put behind one at any time.
+	crawledFor Hour = 6
+)
+
+// Relayed is a claim whose true client is hidden.
+type Relayed struct {
+	Addr  netip.Addr
+	Hour  Hour
+	Log   string
+	Route Route
+	// Logged is true if the log's format has X-Forwarded-For.
+	Logged bool
+}
+
+// Claimed notes how a claim reached its site. The guard is that of its address.
+func (t *Traffic) Claimed(site *Site, guard Guard, claim Relayed) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sites.findLeaders()
+	s := t.sites.get(site)
+	s.finding = finding{}
+	if claim.Route == Resolved {
+		s.resolved = max(s.resolved, claim.Hour)
+	}
+	if guard.Crawler() {
+		s.crawled = max(s.crawled, claim.Hour)
+	}
+	if s.claimant != s.leader || !s.leader.IsValid() {
+		s.claimant = claim.Addr
+	}
+	if !guard.Hides() {
+		s.claimed = max(s.claimed, claim.Hour)
+	} else if claim.Hour >= s.relayed.Hour {
+		s.relayed = claim
+	}
+}
+
+// Reach is how browsers have lately reached a site.
+type Reach struct {
+	// Fronted is true if nearly all came from unlisted addresses that many people share.
+	Fronted bool
+	// Direct is true if any came with no X-Forwarded-For.
+	Direct bool
+}
+
+// Reach looks at a site's recent browser requests.
+func (t *Traffic) Reach(site *Site, listed *Ranges, at time.Time) Reach {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s, now := t.sites.byGroup[site.Group], HourOf(at.Unix())
+	if s == nil {
+		return Reach{}
+	}
+	return Reach{Fronted: t.isFronted(s, listed, now), Direct: s.browsed+recentFor >= now}
+}
+
+// Crawled reports whether a crawler has lately reached a site directly.
+func (t *Traffic) Crawled(site *Site, at time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.sites.byGroup[site.Group]
+	return s != nil && s.crawledLately(HourOf(at.Unix()))
+}
+
+func (s *siteTraffic) crawledLately(now Hour) bool { return s.crawled+crawledFor >= now }
+
+// isFronted keeps to its last answer until half of the requests speak against
+// it. One page's worth through a new edge must not get the next edge banned.
+func (t *Traffic) isFronted(s *siteTraffic, listed *Ranges, now Hour) bool {
+	enough := nearlyAll
+	if s.fronted {
+		enough = func(part, total int64) bool { return part*2 >= total }
+	}
+	s.fronted = s.mostly(frontNeeds, enough, now, func(r *run) bool {
+		return t.sharedAt(Single(r.addr), r.hour) && !listed.Guard(Single(r.addr)).Covers()
+	})
+	return s.fronted
+}
+
+// mostly reports whether a site has had some recent requests, and enough of them fit.
+func (s *siteTraffic) mostly(needs int64, enough func(part, total int64) bool, now Hour, fits func(*run) bool) bool {
+	total := s.total()
+	if total < needs || s.latest()+recentFor < now {
+		return false
+	}
+	part := total
+	for i := 0; i < len(s.runs) && enough(part, total); i++ {
+		if r := &s.runs[i]; !fits(r) {
+			part -= s.weight(r)
+		}
+	}
+	return enough(part, total)
+}
+
+// Front is a site whose clients are hidden behind something, so that its
+// impostors are not stopped.
+type Front struct {
+	Site string
+	// Guard says what is in front: an unlisted proxy, a CDN, a trusted proxy
+	// that names no client, or a private or own address.
+	Guard Guard
+	// Addrs are some of its addresses.
+	Addrs []netip.Addr
+	// Claim is the last claim that came through it, if any has.
+	Claim Relayed
+	// Crawled is true if crawlers also reach the site directly.
+	Crawled bool
+}
+
+// finding is a site's Front, which holds until its traffic, the ranges or the hour change.
+type finding struct {
+	front  Front
+	listed *Ranges
+	hour   Hour
+}
+
+// Fronts returns the sites whose clients are hidden, by name.
+func (t *Traffic) Fronts(listed *Ranges, at time.Time) (fronts []Front) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sites.findLeaders()
+	now, anyDirect := HourOf(at.Unix()), false
+	for _, s := range t.sites.byGroup {
+		if s.finding.listed != listed || s.finding.hour != now {
+			s.finding = finding{t.front(s, listed, now), listed, now}
+		}
+		if s.finding.front.Guard.Covers() {
+			fronts = append(fronts, s.finding.front)
+		} else if max(s.browsed, s.claimed)+day >= now {
+			anyDirect = true
+		}
+	}
+	// A server behind another on this host hides nothing if the other's log is read too.
+	fronts = slices.DeleteFunc(fronts, func(f Front) bool {
+		return anyDirect && (f.Addrs[0].IsLoopback() || f.Guard.Reason == OwnAddress)
+	})
+	slices.SortFunc(fronts, func(a, b Front) int { return cmp.Compare(a.Site, b.Site) })
+	return fronts
+}
+
+func (t *Traffic) front(s *siteTraffic, listed *Ranges, now Hour) Front {
+	// A proxy hides nobody if it has been named since, or has begun to name its clients.
+	guardOf := func(addr netip.Addr, route Route) Guard {
+		guard := listed.Guard(Single(addr))
+		if guard.Reason == TrustedProxy && (route != Nameless || s.resolved+day >= now) {
+			return Guard{}
+		}
+		return guard
+	}
+	var claim Relayed
+	var guard Guard
+	if s.relayed.Hour+day >= now {
+		claim, guard = s.relayed, guardOf(s.relayed.Addr, s.relayed.Route)
+	}
+	through := func(guard Guard, addrs ...netip.Addr) Front {
+		return Front{s.name, guard, addrs, claim, s.crawledLately(now)}
+	}
+	hidden := func(r *run) bool { return guardOf(r.addr, r.route).Hides() }
+
+	switch total := s.total(); {
+	case guard.Reason == TrustedProxy && !claim.Logged:
+		return through(guard, claim.Addr)
+	case guard.Hides() && s.mostly(leaderNeeds, nearlyAll, now, hidden):
+		return through(guard, claim.Addr)
+	case guard.Hides() && s.claimed+day < now && (total == 0 || s.mostly(1, nearlyAll, now, hidden)):
+		return through(guard, claim.Addr)
+	case t.isFronted(s, listed, now) && !s.crawledLately(now):
+		return through(Guard{Reason: UnlistedProxy}, s.busiest()...)
+	case s.claimant.IsValid() && t.sites.ledBy(s.claimant, now) != nil && !listed.Guard(Single(s.claimant)).Covers():
+		return through(Guard{Reason: UnlistedProxy}, s.claimant)
+	case s.mostly(leaderNeeds, nearlyAll, now, func(r *run) bool { return guardOf(r.addr, r.route).Relay() }):
+		busiest := s.busiest()[0]
+		return through(listed.Guard(Single(busiest)), busiest)
+	}
+	return Front{}
+}
+
+// busiest returns up to five addresses with the most recent requests.
+func (s *siteTraffic) busiest() []netip.Addr {
+	requests := map[netip.Addr]int64{}
+	for i := range s.runs {
+		requests[s.runs[i].addr] += s.weight(&s.runs[i])
+	}
+	addrs := slices.SortedFunc(maps.Keys(requests), func(a, b netip.Addr) int {
+		return cmp.Or(cmp.Compare(requests[b], requests[a]), a.Compare(b))
+	})
+	return addrs[:min(len(addrs), 5)]
+}

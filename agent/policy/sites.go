@@ -1,0 +1,245 @@
+package policy
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+const (
+	// MaxSites is how many sites' traffic is remembered.
+	MaxSites = 10_000
+	// A site's recent requests are its last recentRuns runs, up to recentFor old.
+	recentRuns      = 128
+	recentFor  Hour = 7 * day
+	// leaderNeeds is how many recent requests it takes to find that one address carries them.
+	leaderNeeds = 20
+)
+
+// Site is what a request was for. It never changes.
+type Site struct {
+	Name string `json:"name"`
+	// Group is the name under which its traffic is counted. Names that lead to
+	// the same place share one, since they are behind the same proxy.
+	Group string `json:"group"`
+	// Known is true if the name is the admin's, and not only a client's word.
+	Known bool `json:"known,omitempty"`
+}
+
+// SiteNamed returns the site of a name that a client may have made up.
+func SiteNamed(name string) Site { return Site{Name: name, Group: strings.TrimPrefix(name, "www.")} }
+
+// run is the browser requests that came in a row from one address.
+type run struct {
+	addr     netip.Addr
+	hour     Hour
+	requests uint32
+	route    Route
+}
+
+// siteTraffic is how one site has lately been reached.
+type siteTraffic struct {
+	name  string
+	known bool
+	// runs is a ring, whose latest run is at newest.
+	runs   []run
+	newest int
+
+	// These are the last hours in which a crawler, any claim and a browser came with no proxy in between.
+	crawled, claimed, browsed Hour
+	// resolved is the last in which a trusted proxy named a client.
+	resolved Hour
+	// relayed is the last claim whose client was hidden by a proxy or a private address.
+	relayed Relayed
+	// claimant made the last claim, or is the leader and has made one.
+	claimant netip.Addr
+
+	leader  netip.Addr // the address that carries nearly all recent requests, if any
+	changed bool       // leader has yet to be found again
+	fronted bool       // the last look found the site to be behind an unlisted proxy
+	finding finding
+}
+
+// siteTable holds the sites, and gives up those that matter least when it is full.
+type siteTable struct {
+	byGroup map[string]*siteTraffic
+	changed []*siteTraffic
+	leaders map[netip.Addr][]*siteTraffic
+
+	// Most logs are one site's, so this saves nearly every lookup.
+	lastSite    *Site
+	lastTraffic *siteTraffic
+}
+
+func newSiteTable() siteTable {
+	return siteTable{byGroup: map[string]*siteTraffic{}, leaders: map[netip.Addr][]*siteTraffic{}}
+}
+
+func (t *siteTable) get(site *Site) *siteTraffic {
+	if site == t.lastSite {
+		return t.lastTraffic
+	}
+	s := t.byGroup[site.Group]
+	if s == nil {
+		if len(t.byGroup) >= MaxSites {
+			t.evict()
+		}
+		s = &siteTraffic{name: site.Group}
+		t.byGroup[site.Group] = s
+	}
+	s.known = s.known || site.Known
+	t.lastSite, t.lastTraffic = site, s
+	return s
+}
+
+// evict drops the least of a few sites picked at random. A made-up Host header
+// has one visitor, so a flood of them pushes out only each other.
+func (t *siteTable) evict() {
+	t.findLeaders()
+	var least *siteTraffic
+	picked := 0
+	for _, s := range t.byGroup {
+		if least == nil || s.worth() < least.worth() {
+			least = s
+		}
+		if picked++; picked == 16 {
+			break
+		}
+	}
+	t.setLeader(least, netip.Addr{})
+	delete(t.byGroup, least.name)
+}
+
+func (s *siteTraffic) worth() int {
+	if s.known || s.crawled != 0 {
+		return recentRuns + len(s.runs)
+	}
+	return len(s.runs)
+}
+
+func (t *siteTable) add(sighting *Sighting) {
+	s := t.get(sighting.Site)
+	s.add(run{sighting.Addr, sighting.Hour, sighting.Requests, sighting.Route})
+	if sighting.Route == Resolved {
+		s.resolved = max(s.resolved, sighting.Hour)
+	}
+	if (sighting.Route == Direct || sighting.Route == Resolved) && s.browsed < sighting.Hour && !sighting.Addr.IsPrivate() && !sighting.Addr.IsLoopback() {
+		s.browsed = sighting.Hour
+	}
+	if !s.changed {
+		s.changed, s.finding = true, finding{}
+		t.changed = append(t.changed, s)
+	}
+}
+
+func (s *siteTraffic) add(next run) {
+	if len(s.runs) > 0 {
+		if last := &s.runs[s.newest]; last.addr == next.addr && last.hour == next.hour && last.route == next.route {
+			last.requests += next.requests
+			return
+		}
+	}
+	if len(s.runs) < recentRuns {
+		s.newest = len(s.runs)
+		s.runs = append(s.runs, next)
+		return
+	}
+	s.newest = (s.newest + 1) % recentRuns
+	s.runs[s.newest] = next
+}
+
+// latest is the hour of the last browser request. There must be one.
+func (s *siteTraffic) latest() Hour { return s.runs[s.newest].hour }
+
+// weight is how many requests a run counts for: none if it is a day older than
+// the latest. A quiet site so keeps its evidence, and a changed one loses it.
+func (s *siteTraffic) weight(r *run) int64 {
+	if r.hour+day < s.latest() {
+		return 0
+	}
+	return int64(r.requests)
+}
+
+func (s *siteTraffic) total() (requests int64) {
+	for i := range s.runs {
+		requests += s.weight(&s.runs[i])
+	}
+	return requests
+}
+
+// nearlyAll is nine in ten. Scanners reach even a proxied site by its address.
+func nearlyAll(part, total int64) bool { return part*10 >= total*9 }
+
+// findLeader is the Boyer-Moore majority vote, and a count of the winner's requests.
+func (s *siteTraffic) findLeader() netip.Addr {
+	var winner netip.Addr
+	var lead, requests int64
+	for i := range s.runs {
+		r := &s.runs[i]
+		switch weight := s.weight(r); {
+		case r.addr == winner:
+			lead += weight
+		case weight > lead:
+			winner, lead = r.addr, weight-lead
+		default:
+			lead -= weight
+		}
+	}
+	for i := range s.runs {
+		if r := &s.runs[i]; r.addr == winner {
+			requests += s.weight(r)
+		}
+	}
+	if requests < leaderNeeds || !nearlyAll(requests, s.total()) {
+		return netip.Addr{}
+	}
+	return winner
+}
+
+// findLeaders is put off until someone asks, which keeps it off the per-line path.
+func (t *siteTable) findLeaders() {
+	for _, s := range t.changed {
+		t.setLeader(s, s.findLeader())
+		s.changed = false
+	}
+	clear(t.changed)
+	t.changed = t.changed[:0]
+}
+
+func (t *siteTable) setLeader(s *siteTraffic, leader netip.Addr) {
+	if s.leader == leader {
+		return
+	}
+	t.leaders[s.leader] = slices.DeleteFunc(t.leaders[s.leader], func(other *siteTraffic) bool { return other == s })
+	if len(t.leaders[s.leader]) == 0 {
+		delete(t.leaders, s.leader)
+	}
+	s.leader = leader
+	if leader.IsValid() {
+		t.leaders[leader] = append(t.leaders[leader], s)
+	}
+}
+
+// ledBy returns a site whose recent requests nearly all came from an address, or nil.
+func (t *siteTable) ledBy(addr netip.Addr, now Hour) *siteTraffic {
+	t.findLeaders()
+	for _, s := range t.leaders[addr] {
+		if s.latest()+recentFor >= now {
+			return s
+		}
+	}
+	return nil
+}
+
+func (t *siteTable) shift(by Hour) {
+	for _, s := range t.byGroup {
+		for i := range s.runs {
+			s.runs[i].hour += by
+		}
+		for _, hour := range []*Hour{&s.crawled, &s.claimed, &s.browsed, &s.resolved, &s.relayed.Hour} {
+			if *hour != 0 {
+				*hour += by
+			}
+		}
+	}
+}

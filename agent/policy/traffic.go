@@ -1,0 +1,180 @@
+package policy
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+const (
+	// CrowdSize is how many different browsers within a day make an address shared.
+	CrowdSize = 3
+	// MaxShared is how many shared addresses are remembered.
+	MaxShared = 50_000
+)
+
+// Sighting is some requests of one browser, from one address to one site.
+type Sighting struct {
+	Addr     netip.Addr
+	Site     *Site
+	Agent    uint32 // a hash of the User-Agent
+	Hour     Hour
+	Requests uint32
+	Route    Route
+}
+
+// Route is what a request's peer and X-Forwarded-For header say of its way here.
+type Route uint8
+
+// The routes.
+const (
+	Direct    Route = iota // The peer is not trusted, and sent no header.
+	Forwarded              // The peer is not trusted, and sent one.
+	Resolved               // A trusted proxy named the client.
+	Nameless               // A trusted proxy named no client.
+)
+
+// Crowd is an address that many people shared in some hour.
+type Crowd struct {
+	Addr netip.Addr
+	Hour Hour
+}
+
+// Traffic learns from ordinary visitors whom a ban would hit besides the
+// impostor: the people behind a shared address, a proxy or a /64. Its memory is
+// bounded, and it is safe for concurrent use.
+type Traffic struct {
+	mu       sync.Mutex
+	browsers variety // of each address
+	visitors variety // of each /64
+	touched  uint32  // keeps the compiler from dropping the reads that fetch buckets
+	// shared has the last hour in which each address, and each /64 with such an
+	// address in it, had a crowd.
+	shared *simplelru.LRU[netip.Prefix, Hour]
+	sites  siteTable
+}
+
+// NewTraffic returns a Traffic that has seen nothing.
+func NewTraffic() *Traffic {
+	shared, _ := simplelru.NewLRU[netip.Prefix, Hour](MaxShared, nil)
+	return &Traffic{browsers: newVariety(), visitors: newVariety(), shared: shared, sites: newSiteTable()}
+}
+
+// Learn counts sightings. It returns the addresses that they made shared, or
+// found still shared in a later hour.
+func (t *Traffic) Learn(sightings []Sighting) (crowds []Crowd) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var hashes [64]uint64
+	for batch := range slices.Chunk(sightings, len(hashes)) {
+		for i := range batch {
+			hashes[i] = t.browsers.hash(batch[i].Addr)
+		}
+		// Nearly every bucket is a cache miss. Touched in a row, they are fetched together.
+		for _, hash := range hashes[:len(batch)] {
+			t.touched += t.browsers.bucket(hash)[0].tag
+		}
+		for i := range batch {
+			s := &batch[i]
+			t.sites.add(s)
+			if network, ok := Network(s.Addr); ok {
+				t.visitors.add(t.visitors.hash(network.Addr()), stampOf(uint32(hashes[i]), s.Hour))
+			}
+			if t.browsers.add(hashes[i], stampOf(s.Agent, s.Hour)) && t.mark(Crowd{s.Addr, s.Hour}) {
+				crowds = append(crowds, Crowd{s.Addr, s.Hour})
+			}
+		}
+	}
+	return crowds
+}
+
+// Mark notes a crowd that was seen in an earlier run.
+func (t *Traffic) Mark(c Crowd) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.mark(c)
+}
+
+func (t *Traffic) mark(c Crowd) (news bool) {
+	if last, ok := t.shared.Peek(Single(c.Addr)); ok && last >= c.Hour {
+		return false
+	}
+	t.shared.Add(Single(c.Addr), c.Hour)
+	if network, ok := Network(c.Addr); ok {
+		last, _ := t.shared.Peek(network)
+		t.shared.Add(network, max(last, c.Hour))
+	}
+	return true
+}
+
+// Unmask notes that an address is an impostor's, so that the browser it also
+// posed as is no ordinary visitor of its /64.
+func (t *Traffic) Unmask(addr netip.Addr) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if e := t.visitorsOf(addr); e != nil {
+		e.remove(stampOf(uint32(t.browsers.hash(addr)), 0))
+	}
+}
+
+func (t *Traffic) visitorsOf(addr netip.Addr) *entry {
+	network, ok := Network(addr)
+	if !ok {
+		return nil
+	}
+	return t.visitors.find(t.visitors.hash(network.Addr()))
+}
+
+// Guard says whether a ban of an address or a /64 would hit bystanders.
+func (t *Traffic) Guard(target netip.Prefix, at time.Time) Guard {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := HourOf(at.Unix())
+	if t.sharedAt(target, now) {
+		return Guard{Reason: SharedAddress}
+	}
+	if !target.IsSingleIP() && t.visited(target, now) {
+		return Guard{SharedAddress, "ordinary visitors use this /64"}
+	}
+	return Guard{}
+}
+
+// Leads returns a guard if an address carries nearly all of some site's visitors.
+func (t *Traffic) Leads(addr netip.Addr, at time.Time) Guard {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if site := t.sites.ledBy(addr, HourOf(at.Unix())); site != nil {
+		return Guard{UnlistedProxy, "it carries nearly all visitors of " + site.name}
+	}
+	return Guard{}
+}
+
+func (t *Traffic) sharedAt(target netip.Prefix, now Hour) bool {
+	last, ok := t.shared.Peek(target)
+	return ok && last+day >= now
+}
+
+func (t *Traffic) visited(network netip.Prefix, now Hour) bool {
+	e := t.visitorsOf(network.Addr())
+	return e != nil && (e.count(stampOf(0, now)) > 0 || e.tag&overflowed != 0)
+}
+
+// Shift moves what was learnt along with a jump of the clock, and returns the
+// shared addresses with their new hours.
+func (t *Traffic) Shift(by time.Duration) (moved []Crowd) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	hours := Hour(by / time.Hour) // A step back wraps around, and so does the sum.
+	for _, target := range t.shared.Keys() {
+		last, _ := t.shared.Peek(target)
+		t.shared.Add(target, last+hours)
+		if target.IsSingleIP() {
+			moved = append(moved, Crowd{target.Addr(), last + hours})
+		}
+	}
+	t.sites.shift(hours)
+	return moved
+}

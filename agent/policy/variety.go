@@ -1,0 +1,151 @@
+package policy
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"math/rand/v2"
+	"net/netip"
+)
+
+// Hour is a time in hours since 1970.
+type Hour uint32
+
+// HourOf returns the hour of a Unix time.
+func HourOf(unix int64) Hour { return Hour(unix / 3600) }
+
+const (
+	day = 24
+
+	varietyBuckets = 1 << 15
+	varietyWays    = 4
+)
+
+// variety remembers, in 2 MiB, up to three different values that each of 131,072
+// keys has had within about a day: an address's browsers, or a /64's addresses.
+//
+// When a bucket is full, the key with the fewest gives way, so a flood of
+// one-time visitors does not push out a proxy that is on its way to the mark.
+type variety struct {
+	seed    [2]uint64
+	buckets *[varietyBuckets]bucket
+}
+
+// bucket fills one cache line, and is all that a request touches.
+type bucket [varietyWays]entry
+
+type entry struct {
+	tag    uint32
+	stamps [CrowdSize]stamp
+}
+
+// overflowed is the bit of a tag that says that the key has had more values than it holds.
+const overflowed = 1
+
+// stamp is 20 bits of a value's hash above 12 bits of an hour. Zero is no value.
+type stamp uint32
+
+const hourMask = 1<<12 - 1
+
+func stampOf(value uint32, hour Hour) stamp {
+	return stamp((value|1<<31)&^hourMask | uint32(hour)&hourMask)
+}
+
+// near allows for lines that come out of order.
+func (s stamp) near(now stamp) bool { return s != 0 && s.age(now) <= 2*day }
+
+// age is a day for a stamp of the same hour, less for a later one and more for an earlier one.
+func (s stamp) age(now stamp) stamp { return (now - s + day) & hourMask }
+
+func (s stamp) sameValue(other stamp) bool { return (s^other)&^hourMask == 0 }
+
+func newVariety() variety {
+	return variety{seed: [2]uint64{rand.Uint64(), rand.Uint64()}, buckets: new([varietyBuckets]bucket)}
+}
+
+// hash has a seed that no client can know, so none can aim at another's bucket.
+func (v *variety) hash(addr netip.Addr) uint64 {
+	raw := addr.As16()
+	hi, lo := bits.Mul64(binary.LittleEndian.Uint64(raw[:8])^v.seed[0], binary.LittleEndian.Uint64(raw[8:])^v.seed[1])
+	hi, lo = bits.Mul64(hi^lo, 0x9e3779b97f4a7c15)
+	return hi ^ lo
+}
+
+func (v *variety) bucket(hash uint64) *bucket { return &v.buckets[hash%varietyBuckets] }
+
+func tagOf(hash uint64) uint32 { return uint32(hash>>32)&^overflowed | 2 }
+
+// find returns a key's entry, or nil.
+func (v *variety) find(hash uint64) *entry {
+	b, tag := v.bucket(hash), tagOf(hash)
+	for way := range b {
+		if b[way].tag&^overflowed == tag {
+			return &b[way]
+		}
+	}
+	return nil
+}
+
+// add notes a value. It reports whether that is news, and the key now has three.
+func (v *variety) add(hash uint64, value stamp) bool {
+	if e := v.find(hash); e != nil {
+		return e.add(value) && e.count(value) == CrowdSize
+	}
+	*v.bucket(hash).weakest(value, int(hash>>24)) = entry{tag: tagOf(hash), stamps: [CrowdSize]stamp{value}}
+	return false
+}
+
+// weakest returns the entry with the fewest recent values. The search starts
+// anywhere, so that no place is always the first to go.
+func (b *bucket) weakest(now stamp, start int) (weakest *entry) {
+	fewest := CrowdSize + 1
+	for i := 0; i < varietyWays && fewest > 0; i++ {
+		e := &b[(start+i)%varietyWays]
+		if n := e.count(now); n < fewest {
+			weakest, fewest = e, n
+		}
+	}
+	return weakest
+}
+
+func (e *entry) count(now stamp) (n int) {
+	for _, s := range e.stamps {
+		if s.near(now) {
+			n++
+		}
+	}
+	return n
+}
+
+// add reports whether the entry has changed.
+func (e *entry) add(value stamp) bool {
+	for i, s := range e.stamps {
+		if s.sameValue(value) {
+			e.stamps[i] = value
+			return s != value
+		}
+	}
+	oldest := 0
+	for i, s := range e.stamps {
+		if !s.near(value) {
+			e.stamps[i] = value
+			e.tag &^= overflowed
+			return true
+		}
+		if s.age(value) > e.stamps[oldest].age(value) {
+			oldest = i
+		}
+	}
+	// A proxy has a new value on most lines. Within one hour, that is no news.
+	news := e.stamps[oldest]&hourMask != value&hourMask
+	e.stamps[oldest] = value
+	e.tag |= overflowed
+	return news
+}
+
+func (e *entry) remove(value stamp) {
+	for i, s := range e.stamps {
+		if s.sameValue(value) {
+			e.stamps[i] = 0
+		}
+	}
+}
