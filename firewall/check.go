@@ -17,6 +17,8 @@ import (
 // says what differs. While no other program changes any table, it costs three
 // small questions. A single ban added or deleted by hand is noticed only while
 // there have been at most 4,096 bans at a time since the last Rebuild.
+//
+// When another program has begun DNAT, Check extends the table to cover it.
 func (f *Firewall) Check() error {
 	if f.built == nil {
 		return errNotBuilt
@@ -38,7 +40,7 @@ func (f *Firewall) check() error {
 		return err
 	}
 	k.expected = 0
-	now, err := readOutline(k)
+	now, err := readOutline(k, b.chains)
 	if err != nil {
 		return err
 	}
@@ -56,22 +58,28 @@ func (f *Firewall) check() error {
 		}
 	}
 	k.expected = generation
-	return nil
+	return f.followDNAT()
 }
 
 // outline is the table without its elements, in the kernel's own words. Those
 // include handles, which are never reused, so even an exact copy differs.
 type outline struct {
-	table, chain attributes
-	rules        []attributes
+	table         attributes
+	chains, rules []attributes
 }
 
-func readOutline(k *kernel) (o outline, err error) {
+func readOutline(k *kernel, chains []*nftables.Chain) (o outline, err error) {
 	if o.table, err = k.get(unix.NFT_MSG_GETTABLE, nil); err != nil {
 		return o, err
 	}
-	if o.chain, err = k.chain(); err != nil {
-		return o, err
+	for _, c := range chains {
+		found, err := k.chain(c.Name)
+		if err != nil {
+			return o, err
+		}
+		if found != nil {
+			o.chains = append(o.chains, found)
+		}
 	}
 	o.rules, err = k.list(unix.NFT_MSG_GETRULE)
 	return o, err
@@ -86,13 +94,13 @@ func (o outline) compare(now outline) error {
 		return errors.New("it was replaced, perhaps from a saved ruleset")
 	case now.table.number(unix.NFTA_TABLE_FLAGS)&unix.NFT_TABLE_F_DORMANT != 0:
 		return errors.New("it was made dormant")
-	case now.chain == nil:
+	case len(now.chains) < len(o.chains):
 		return errors.New("its chain was deleted")
 	case len(now.rules) != len(o.rules):
 		return fmt.Errorf("it has %d rules instead of %d", len(now.rules), len(o.rules))
 	case !slices.EqualFunc(now.rules, o.rules, same):
 		return errors.New("a rule was replaced")
-	case !same(now.chain, o.chain):
+	case !slices.EqualFunc(now.chains, o.chains, same):
 		return errors.New("its chain was changed")
 	case !same(now.table, o.table):
 		// A set cannot go while our rules use it, so this can only be an addition.

@@ -1,10 +1,11 @@
 // Package firewall owns the nftables table "inet spoofwall". It knows prefixes
 // and durations, and nothing about why an address is banned.
 //
-// The table has one base chain, at prerouting and before connection tracking
+// The table has a base chain at prerouting and before connection tracking
 // and DNAT. It therefore sees the public port of a container and every packet
 // of an open connection, and no other table's "accept" can overrule it. The
-// chain only ever drops, so it overrules no other table either.
+// chain only ever drops, so it overrules no other table either. A host that does
+// DNAT gets a second one, dnatChain.
 //
 // A large set does not fit one netlink transaction. To replace sets without a
 // gap, new ones are filled beside the old under a new serial number, and one
@@ -47,6 +48,8 @@ type Firewall struct {
 
 // built describes what the kernel should hold.
 type built struct {
+	spec    Spec
+	chains  []*nftables.Chain
 	scope   scope
 	bans    banSets
 	ledger  ledger
@@ -113,13 +116,7 @@ func (f *Firewall) Configure(spec Spec) error {
 	if err := f.Check(); err != nil {
 		return err
 	}
-	b := f.built
-	f.built = nil
-	err := f.nextSerial()
-	if err == nil {
-		err = f.activate(b, spec)
-	}
-	if err != nil {
+	if err := f.reactivate(spec); err != nil {
 		return fmt.Errorf("configure table inet spoofwall: %w", err)
 	}
 	return nil

@@ -98,14 +98,23 @@ func parseAttributes(data []byte) (attributes, error) {
 
 // ask sends a question about our table, with further attributes if more is not nil.
 func (k *kernel) ask(question int, flags netlink.HeaderFlags, more func(*netlink.AttributeEncoder)) ([]attributes, error) {
+	return k.askFamily(byte(table.Family), question, flags, func(e *netlink.AttributeEncoder) {
+		if question != unix.NFT_MSG_GETGEN {
+			e.String(attrTable, table.Name)
+		}
+		if more != nil {
+			more(e)
+		}
+	})
+}
+
+// askFamily sends a question about the tables of one family, or of all for NFPROTO_UNSPEC.
+func (k *kernel) askFamily(family byte, question int, flags netlink.HeaderFlags, more func(*netlink.AttributeEncoder)) ([]attributes, error) {
 	if err := k.connect(); err != nil {
 		return nil, err
 	}
 	encoder := netlink.NewAttributeEncoder()
 	encoder.ByteOrder = binary.BigEndian
-	if question != unix.NFT_MSG_GETGEN {
-		encoder.String(attrTable, table.Name)
-	}
 	if more != nil {
 		more(encoder)
 	}
@@ -113,7 +122,7 @@ func (k *kernel) ask(question int, flags netlink.HeaderFlags, more func(*netlink
 	if err != nil {
 		return nil, err
 	}
-	header := []byte{byte(table.Family), unix.NFNETLINK_V0, 0, 0}
+	header := []byte{family, unix.NFNETLINK_V0, 0, 0}
 	messages, err := k.socket.Execute(netlink.Message{
 		Header: netlink.Header{Type: netlink.HeaderType(unix.NFNL_SUBSYS_NFTABLES<<8 | question), Flags: netlink.Request | flags},
 		Data:   append(header, data...),

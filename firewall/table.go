@@ -3,13 +3,10 @@ package firewall
 import (
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 
 	"github.com/google/nftables"
-	"github.com/google/nftables/binaryutil"
-	"github.com/google/nftables/expr"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
@@ -34,46 +31,6 @@ func ensureTable(c *nftables.Conn) error {
 	return nil
 }
 
-// rules returns one rule for each kind of ban and each protocol, such as
-//
-//	tcp dport @ports_1 ip saddr @banned_ipv4_1 ip saddr != @protected_ipv4_1
-//	fib daddr type local counter name "dropped" drop
-func (b *built) rules() [][]expr.Any {
-	var rules [][]expr.Any
-	for k := range kinds {
-		family, protected := byte(unix.NFPROTO_IPV6), b.scope.protected6
-		source := &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: 8, Len: 16}
-		if k == ipv4 {
-			family, protected = unix.NFPROTO_IPV4, b.scope.protected4
-			source.Offset, source.Len = 12, 4
-		}
-		key := []expr.Any{source}
-		if k == ipv6Net {
-			key = append(key, &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 16, Mask: net.CIDRMask(64, 128), Xor: make([]byte, 16)})
-		}
-		for _, protocol := range []byte{unix.IPPROTO_TCP, unix.IPPROTO_UDP} {
-			rules = append(rules, slices.Concat([]expr.Any{
-				&expr.Meta{Register: 1, Key: expr.MetaKeyL4PROTO},
-				&expr.Cmp{Register: 1, Data: []byte{protocol}},
-				&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-				&expr.Lookup{SourceRegister: 1, SetName: b.scope.ports.Name},
-				&expr.Meta{Register: 1, Key: expr.MetaKeyNFPROTO},
-				&expr.Cmp{Register: 1, Data: []byte{family}},
-			}, key, []expr.Any{
-				&expr.Lookup{SourceRegister: 1, SetName: b.bans[k].Name},
-				source,
-				&expr.Lookup{SourceRegister: 1, SetName: protected.Name, Invert: true},
-				// Prerouting also sees traffic that this host only routes.
-				&expr.Fib{Register: 1, FlagDADDR: true, ResultADDRTYPE: true},
-				&expr.Cmp{Register: 1, Data: binaryutil.NativeEndian.PutUint32(unix.RTN_LOCAL)},
-				&expr.Objref{Type: unix.NFT_OBJECT_COUNTER, Name: counter.Name},
-				&expr.Verdict{Kind: expr.VerdictDrop},
-			}))
-		}
-	}
-	return rules
-}
-
 // nextSerial moves on to a number that no set in the table has.
 func (f *Firewall) nextSerial() error {
 	sets, err := f.kernel.list(unix.NFT_MSG_GETSET)
@@ -87,60 +44,93 @@ func (f *Firewall) nextSerial() error {
 }
 
 // activate puts spec and the bans of b in force, and deletes everything else.
-func (f *Firewall) activate(b *built, spec Spec) (err error) {
+func (f *Firewall) activate(b *built, spec Spec) error {
 	// The kernel does not count a commit that changes nothing, and some here may not.
 	f.kernel.expected = 0
-	b.scope = newScope(f.serial, spec)
+	translates, err := f.kernel.translates()
+	if err != nil {
+		return err
+	}
+	b.chains = []*nftables.Chain{chain}
+	if translates {
+		b.chains = append(b.chains, dnatChain)
+	}
+	b.spec, b.scope = spec, newScope(f.serial, spec)
 	for _, set := range b.scope.sets() {
 		if err := set.create(&f.kernel); err != nil {
 			return err
 		}
 	}
 	rules := b.rules()
-	if err := f.switchRules(rules); err != nil {
+	if err := f.switchRules(b.chains, rules); err != nil {
 		return err
 	}
 	if err := f.sweep(b); err != nil {
 		return err
 	}
-	if b.outline, err = readOutline(&f.kernel); err != nil {
+	if b.outline, err = readOutline(&f.kernel, b.chains); err != nil {
 		return err
 	}
 	// Check will take this outline for the truth, so it has to be our own work.
-	const chainsAndCounters = 2
+	const counters = 1
 	if t := b.outline.table; t.number(attrTableHandle) != f.drops.table || t.number(unix.NFTA_TABLE_FLAGS) != 0 ||
-		t.number(unix.NFTA_TABLE_USE) != uint64(len(b.setNames())+chainsAndCounters) || len(b.outline.rules) != len(rules) {
+		t.number(unix.NFTA_TABLE_USE) != uint64(len(b.setNames())+len(b.chains)+counters) || len(b.outline.rules) != len(rules) {
 		return errors.New("another program changed it meanwhile")
 	}
 	f.built = b
 	return nil
 }
 
-func (k *kernel) chain() (attributes, error) {
-	return k.get(unix.NFT_MSG_GETCHAIN, func(e *netlink.AttributeEncoder) { e.String(unix.NFTA_CHAIN_NAME, chain.Name) })
+// reactivate keeps the bans, and replaces everything else.
+func (f *Firewall) reactivate(spec Spec) error {
+	b := f.built
+	f.built = nil
+	if err := f.nextSerial(); err != nil {
+		return err
+	}
+	return f.activate(b, spec)
+}
+
+func (k *kernel) chain(name string) (attributes, error) {
+	return k.get(unix.NFT_MSG_GETCHAIN, func(e *netlink.AttributeEncoder) { e.String(unix.NFTA_CHAIN_NAME, name) })
+}
+
+// hook says where a base chain is attached. It is empty for any other chain.
+func (a attributes) hook() attributes {
+	hook, _ := parseAttributes(a[unix.NFTA_CHAIN_HOOK])
+	return hook
+}
+
+// fits reports whether a chain in the kernel has the type and the place of c,
+// which cannot be changed afterwards.
+func (a attributes) fits(c *nftables.Chain) bool {
+	return a.text(unix.NFTA_CHAIN_TYPE) == string(c.Type) &&
+		a.hook().number(unix.NFTA_HOOK_HOOKNUM) == uint64(*c.Hooknum) &&
+		int32(a.hook().number(unix.NFTA_HOOK_PRIORITY)) == int32(*c.Priority)
 }
 
 // switchRules replaces all rules of the table in one transaction.
-func (f *Firewall) switchRules(rules [][]expr.Any) error {
-	old, err := f.kernel.chain()
-	if err != nil {
-		return err
+func (f *Firewall) switchRules(chains []*nftables.Chain, rules []*nftables.Rule) error {
+	var misplaced []*nftables.Chain
+	for _, wanted := range chains {
+		old, err := f.kernel.chain(wanted.Name)
+		if err != nil {
+			return err
+		}
+		if old != nil && !old.fits(wanted) {
+			misplaced = append(misplaced, wanted)
+		}
 	}
-	hook, err := parseAttributes(old[unix.NFTA_CHAIN_HOOK])
-	if err != nil {
-		return err
-	}
-	fits := old.text(unix.NFTA_CHAIN_TYPE) == string(chain.Type) &&
-		hook.number(unix.NFTA_HOOK_HOOKNUM) == uint64(*chain.Hooknum) &&
-		int32(hook.number(unix.NFTA_HOOK_PRIORITY)) == int32(*chain.Priority)
 	return f.kernel.commit(func(c *nftables.Conn) error {
 		c.FlushTable(table)
-		if old != nil && !fits {
-			c.DelChain(chain)
+		for _, old := range misplaced {
+			c.DelChain(old)
 		}
-		c.AddChain(chain)
+		for _, wanted := range chains {
+			c.AddChain(wanted)
+		}
 		for _, rule := range rules {
-			c.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: rule})
+			c.AddRule(rule)
 		}
 		return nil
 	})
@@ -188,7 +178,8 @@ func (b *built) deleteUnlessUsed(c *nftables.Conn, question int, a attributes) {
 			c.DelSet(&nftables.Set{Table: table, Name: name})
 		}
 	case unix.NFT_MSG_GETCHAIN:
-		if name := a.text(unix.NFTA_CHAIN_NAME); name != chain.Name {
+		name := a.text(unix.NFTA_CHAIN_NAME)
+		if !slices.ContainsFunc(b.chains, func(used *nftables.Chain) bool { return used.Name == name }) {
 			c.DelChain(&nftables.Chain{Table: table, Name: name})
 		}
 	case unix.NFT_MSG_GETOBJ:
