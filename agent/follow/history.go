@@ -6,8 +6,10 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"spoofwall/agent/follow/find"
+	"spoofwall/agent/follow/journal"
 	"spoofwall/agent/follow/lines"
 )
 
@@ -67,6 +69,11 @@ func OlderHistory(ctx context.Context, path string, logs int, each func(block []
 	defer o.fd.Close()
 	o.excerpt(ctx, logs, each)
 	return o.path, nil
+}
+
+// JournalHistory is History for the journal of a systemd unit.
+func JournalHistory(ctx context.Context, unit string, each func(block []byte)) error {
+	return journal.New(unit, journal.Place{Time: time.Now().UnixNano()}, MaxLine).History(ctx, each)
 }
 
 // openOlder opens the newest copy with text that is older than a file, if any.

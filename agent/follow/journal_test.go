@@ -119,3 +119,25 @@ func TestMissingJournalctlIsReported(t *testing.T) {
 	r.until("the failure", func() bool { return r.problem("journal:caddy.service") != nil })
 	mentions(t, r.problem("journal:caddy.service"), "caddy.service", "install")
 }
+
+func TestOnlyTheUnitsOwnOutputIsLogText(t *testing.T) {
+	j := newJournal(t)
+	about := func() {
+		j.entry("init.scope", "MESSAGE", "Started caddy.service.", "_PID", "1", "UNIT", "caddy.service")
+		j.entry("systemd-journald.service", "MESSAGE", "Suppressed 9 messages", "_UID", "0", "OBJECT_SYSTEMD_UNIT", "caddy.service")
+	}
+	about()
+	var history []string
+	check(t, JournalHistory(t.Context(), "caddy", collect(&history)))
+	check(t, JournalHistory(t.Context(), "silent.service", collect(&history)))
+	equal(t, history, []string{"old"})
+
+	r := prepare(t, Options{Sources: caddy})
+	about()
+	j.log("one")
+	r.start().expect("one")
+	equal(t, r.sinks[0].history, []string{"old"})
+
+	t.Setenv("PATH", t.TempDir())
+	mentions(t, JournalHistory(t.Context(), "caddy", collect(&history)), "install")
+}

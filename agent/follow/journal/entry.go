@@ -12,9 +12,10 @@ type entry struct {
 	message []byte
 	stream  string // the pipe or container that wrote it
 	partial bool   // the line goes on in the stream's next entry
+	about   bool   // systemd wrote it about the unit, as it does "Started"
 }
 
-const fields = "MESSAGE,_STREAM_ID,_LINE_BREAK,CONTAINER_ID,CONTAINER_PARTIAL_MESSAGE"
+const fields = "MESSAGE,_STREAM_ID,_LINE_BREAK,CONTAINER_ID,CONTAINER_PARTIAL_MESSAGE,UNIT,COREDUMP_UNIT,OBJECT_SYSTEMD_UNIT"
 
 func parseEntry(line []byte) (e entry) {
 	gjson.ParseBytes(line).ForEach(func(key, value gjson.Result) bool {
@@ -31,6 +32,9 @@ func parseEntry(line []byte) (e entry) {
 			e.partial = value.Str == "line-max"
 		case "CONTAINER_PARTIAL_MESSAGE":
 			e.partial = value.Str == "true"
+		case "UNIT", "COREDUMP_UNIT", "OBJECT_SYSTEMD_UNIT":
+			// These are how journalctl finds a unit's entries that are not its own.
+			e.about = true
 		}
 		return true
 	})
@@ -64,6 +68,9 @@ type joiner struct {
 
 // add appends to block the line that e completes, if any.
 func (j *joiner) add(block []byte, e entry) (_ []byte, tooLong bool) {
+	if e.about {
+		return block, false
+	}
 	line := j.pending[e.stream]
 	line = append(line, e.message...)
 	if e.partial {

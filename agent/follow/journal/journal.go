@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -68,9 +69,9 @@ func (r *Reader) set(at Place, err error) {
 // Run delivers messages until ctx ends or the Sink fails. It starts
 // journalctl again whenever that dies.
 func (r *Reader) Run(ctx context.Context, sink Sink) {
-	// JSON spells a byte in up to six.
-	buf := make([]byte, 6*r.maxLine+4096)
-	r.history(ctx, sink, buf)
+	// Whatever fails here fails again in follow, which reports it.
+	_ = r.History(ctx, sink.History)
+	buf := r.newBuffer()
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
 		began := time.Now()
 		err := r.follow(ctx, sink, buf)
@@ -95,15 +96,18 @@ func (r *Reader) Run(ctx context.Context, sink Sink) {
 
 var errSink = errors.New("the sink refused the lines")
 
-func (r *Reader) history(ctx context.Context, sink Sink, buf []byte) {
+// newBuffer has room for one entry. JSON spells a byte in up to six.
+func (r *Reader) newBuffer() []byte { return make([]byte, 6*r.maxLine+4096) }
+
+// History gives the last messages before the Reader's place.
+func (r *Reader) History(ctx context.Context, each func(block []byte)) error {
 	start, _ := r.State()
 	if start.Time == 0 {
-		return
+		return nil
 	}
 	join := joiner{r.maxLine, map[string][]byte{}}
 	var block []byte
-	// Whatever fails here fails again in follow, which reports it.
-	_ = r.journalctl(ctx, buf, nil, func(output []byte) error {
+	err := r.journalctl(ctx, r.newBuffer(), nil, func(output []byte) error {
 		block = block[:0]
 		for line := range bytes.Lines(output) {
 			if e := parseEntry(line); e.at.Time <= start.Time {
@@ -111,10 +115,14 @@ func (r *Reader) history(ctx context.Context, sink Sink, buf []byte) {
 			}
 		}
 		if len(block) > 0 {
-			sink.History(block)
+			each(block)
 		}
 		return nil
 	}, fmt.Sprintf("--lines=%d", historyEntries))
+	if ended, ok := errors.AsType[exited](err); ok && ended.state.Success() {
+		return nil
+	}
+	return err
 }
 
 func (r *Reader) follow(ctx context.Context, sink Sink, buf []byte) error {
@@ -195,7 +203,17 @@ func (r *Reader) journalctl(ctx context.Context, buf []byte, tooLong func(), eac
 	if complaint := said.close(); complaint != nil {
 		return complaint
 	}
-	return fmt.Errorf("journal of %s: journalctl ended (%s); starting it again", r.unit, cmd.ProcessState)
+	return exited{r.unit, cmd.ProcessState}
+}
+
+// exited says that journalctl ended without a complaint.
+type exited struct {
+	unit  string
+	state *os.ProcessState
+}
+
+func (e exited) Error() string {
+	return fmt.Sprintf("journal of %s: journalctl ended (%s)", e.unit, e.state)
 }
 
 // complaints keeps the start of journalctl's standard error. Without the
