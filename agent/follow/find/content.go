@@ -1,10 +1,13 @@
 package find
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"strings"
+
+	"spoofwall/agent/follow/access"
 )
 
 // Encoding is how a file holds its text.
@@ -48,7 +51,8 @@ func Sniff(head []byte) Encoding {
 	return Plain
 }
 
-// Explain words a failure to reach a log, with the next step.
+// Explain words a failure to reach a log, with the next step. For a closed
+// log, the error wraps an *access.Closed.
 func Explain(name string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
@@ -57,7 +61,8 @@ func Explain(name string, err error) error {
 	case Missing(err):
 		return fmt.Errorf("%s: %w; check the path", name, err)
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("%s: %w; run as root or in the group that may read the log (often adm)", name, err)
+		self := access.Self()
+		return fmt.Errorf("%s: %w", name, cmp.Or(access.Check(name, self), &access.Closed{User: self, Log: name}))
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }
