@@ -55,11 +55,11 @@ func History(path string, logs int, each func(block []byte)) error {
 func OlderHistory(ctx context.Context, path string, logs int, each func(block []byte)) (older string, err error) {
 	info, err := find.Stat(path)
 	if path == stdinPath || err != nil || !info.Regular {
-		return "", nil //nolint:nilerr // Whoever reads the log itself reports that.
+		return "", nil // Whoever reads the log itself reports that.
 	}
 	self, err := openCopy(sibling{path: path, info: info})
 	if err != nil {
-		return "", nil //nolint:nilerr // The same.
+		return "", nil
 	}
 	defer self.fd.Close()
 	o, err := openOlder(path, info.ID, self.head)

@@ -53,11 +53,11 @@ const maxLinks = 40
 // ACL does. For a glob it describes the first match that is closed. Root can
 // ask on behalf of any user.
 func Check(log string, user User) *Closed {
-	path, err := filepath.Abs(log)
-	if err != nil || user.UID == 0 {
+	path, _ := filepath.Abs(log) // It is empty once the current directory is gone.
+	if path == "" || user.UID == 0 {
 		return nil
 	}
-	_, err = os.Lstat(path)
+	_, err := os.Lstat(path)
 	w := walk{user: user, glob: err != nil}
 	return w.below("/", split(path))
 }
