@@ -24,7 +24,9 @@ func (s *sources) adopt(plan *config.Plan) []follow.Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(s.doubts)
-	s.plan.Store(plan)
+	if old := s.plan.Swap(plan); old == nil || old.Survey != plan.Survey {
+		s.edits.Watch(plan.Survey.Servers)
+	}
 	return plan.Sources
 }
 
@@ -54,6 +56,22 @@ func (d *Daemon) findLogs(thorough bool) {
 
 func (d *Daemon) caughtUp() bool {
 	return !slices.ContainsFunc(d.follower.Status(), func(status follow.Status) bool { return status.Lag > follow.BlockSize })
+}
+
+// reloadSink reads a log whose format has been edited. The old format alone is
+// right until the server reloads. From then until that is noticed, both are
+// tried, and a line that they read differently is refused.
+type reloadSink struct {
+	follow.Sink // with the old format
+	both        follow.Sink
+	stillOld    func() bool
+}
+
+func (k *reloadSink) Lines(block []byte) error {
+	if k.stillOld() {
+		return k.Sink.Lines(block)
+	}
+	return k.both.Lines(block)
 }
 
 // serverWarnings reports what the web servers' configurations show. It needs s.mu.

@@ -19,6 +19,7 @@ import (
 	"spoofwall/agent/control"
 	"spoofwall/agent/engine"
 	"spoofwall/agent/follow"
+	"spoofwall/agent/input/webserver"
 	"spoofwall/agent/judge"
 )
 
@@ -32,6 +33,7 @@ type sources struct {
 	sifters sync.Pool
 
 	plan   atomic.Pointer[config.Plan]
+	edits  *webserver.Edits
 	looked time.Time // when the web servers were last asked; Daemon.updating guards it
 
 	mu     sync.Mutex
@@ -53,7 +55,7 @@ type source struct {
 
 func newSources(log *slog.Logger) *sources {
 	return &sources{log: log, sifters: sync.Pool{New: func() any { return new(judge.Sifter) }},
-		looked: time.Now(), doubts: map[string]*config.Doubt{}, byName: map[string]*source{}}
+		edits: webserver.NewEdits(), looked: time.Now(), doubts: map[string]*config.Doubt{}, byName: map[string]*source{}}
 }
 
 // checkNamedLogs catches a mistyped path on the command line. A log that is
@@ -90,7 +92,13 @@ func (s *sources) open(name string, src follow.Source) follow.Sink {
 	if s.byName[name] == nil {
 		s.byName[name] = &source{Source: control.Source{Name: name}, listed: time.Now()}
 	}
-	return newSink(s, s.byName[name], s.plan.Load().Log(name, src), src.Older != "")
+	plan, older := s.plan.Load(), src.Older != ""
+	log := plan.Log(name, src)
+	sink := newSink(s, s.byName[name], log, older)
+	if before, stillOld := plan.Survey.BeforeReload(log); stillOld != nil {
+		return &reloadSink{newSink(s, s.byName[name], before, older), sink, stillOld}
+	}
+	return sink
 }
 
 // figures describes the logs that are followed now.
@@ -130,6 +138,7 @@ func (s *sources) warnings(statuses []follow.Status) []control.Warning {
 		case status.Err != nil:
 			warn(!errors.Is(status.Err, fs.ErrPermission), "log not readable",
 				"check the path, and that the user spoofwall may read it; it is tried again all the time", "%s: %s", status.Name, status.Cause())
+		case s.doubt(status.Name) != nil: // It has its warning.
 		case src.fromHeader.Load():
 			warn(false, "address from a header", "log the connection's peer in the first field, then set the log's format under logs",
 				"%s: its address field holds a request header, which anyone can forge, so it bans nobody", src.Name)

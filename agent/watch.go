@@ -36,6 +36,7 @@ func (d *Daemon) refreshLists(ctx context.Context, firstAttempt chan<- struct{})
 func (d *Daemon) watch(ctx context.Context) {
 	var warnings []control.Warning
 	ticker := time.Tick(time.Second)
+	defer d.sources.edits.Close()
 	for ticks, untidy := 0, true; ; {
 		select {
 		case <-ctx.Done():
@@ -47,6 +48,8 @@ func (d *Daemon) watch(ctx context.Context) {
 			time.Sleep(20 * time.Millisecond) // Downloads end in bunches.
 			d.refresh()
 			untidy = true
+		case <-d.sources.edits.Changed():
+			d.findLogs(false)
 		case <-ticker:
 			d.engine.Checkpoint(d.follower.Positions(), false)
 			warnings = d.logChanges(warnings, d.warnings())

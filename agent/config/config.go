@@ -65,11 +65,9 @@ type Log struct {
 
 	Compiled *accesslog.Format
 	// Sites are the names of the server blocks that write the log, the main one
-	// first. It is empty if no server's configuration says.
+	// first. If the blocks are of different sites, a line with no host could be of
+	// any, and the log's own path comes first. It is empty if no server says.
 	Sites []string
-	// Shared is true if those blocks are of different sites, so that a line with
-	// no host could be of any.
-	Shared bool
 	// Writers are those blocks, and Doubt is set if one cannot be believed.
 	Writers []webserver.Writer
 	Doubt   *Doubt

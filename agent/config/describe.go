@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"spoofwall/agent/accesslog"
+	"spoofwall/agent/follow/find"
 	"spoofwall/agent/input/webserver"
 	"spoofwall/rules/syntax"
 )
@@ -35,7 +36,10 @@ func (s *Survey) Describe(log Log, file string) Log {
 			formats = append(formats, directive)
 		}
 	}
-	log.Shared = manySites(log.Writers)
+	if manySites(log.Writers) {
+		live, _ := filepath.Abs(find.ParseName(file).Live)
+		log.Sites = slices.Insert(log.Sites, 0, live)
+	}
 	linesDecide := slices.ContainsFunc(log.Writers, func(w webserver.Writer) bool { return w.Unsure })
 	spec := accesslog.Spec{Format: log.Format, Keys: accesslog.Keys(log.Keys)}
 	serversFormat := !ownFormat && !linesDecide && len(formats) > 0
@@ -50,6 +54,29 @@ func (s *Survey) Describe(log Log, file string) Log {
 		log.Compiled = compiled
 	}
 	return log
+}
+
+// BeforeReload is for a log whose format has been edited, while its server has
+// yet to be reloaded. It returns the log with only the formats from before, and a
+// test of whether the server still writes those. Otherwise the test is nil.
+func (s *Survey) BeforeReload(log Log) (before Log, holds func() bool) {
+	var formats []string
+	for _, w := range log.Writers {
+		if directive := w.Format.Directive; w.Oldest && directive != "" && !slices.Contains(formats, directive) {
+			formats = append(formats, directive)
+		}
+	}
+	if len(formats) == 0 || len(formats) >= len(log.serverFormats) {
+		return log, nil
+	}
+	compiled, err := accesslog.Compile(accesslog.Spec{Format: formats[0], Others: formats[1:], Fallback: true, FromHeader: log.Doubt != nil})
+	if err != nil {
+		return log, nil
+	}
+	log.Compiled = compiled
+	return log, func() bool {
+		return !slices.ContainsFunc(s.Servers, func(v *webserver.View) bool { return v.Waits() && !v.RunsOldest() })
+	}
 }
 
 // manySites reports whether blocks with no name in common write the log. A

@@ -44,7 +44,7 @@ func (c *Config) Survey(earlier *Survey, caughtUp bool) *Survey {
 	for _, server := range s.Servers {
 		for _, w := range server.AllWriters() {
 			s.add(w)
-			fmt.Fprintln(&digest, w.Path, w.Sites, w.Format.Directive, w.Doubt != nil, w.Bypassed != nil, w.Unsure)
+			fmt.Fprintln(&digest, w.Path, w.Sites, w.Format.Directive, w.Doubt != nil, w.Bypassed != nil, w.Unsure, w.Oldest)
 		}
 	}
 	s.digest = digest.Sum64()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,34 +13,44 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// loaded returns when the running server last read its configuration. It reports
-// false if the server does not run.
-func (s *Server) loaded() (at time.Time, running bool) {
+// load is when a running server last read its configuration.
+type load struct {
+	running bool
+	// It was no earlier than since, and no later than until, which is zero if unknown.
+	since, until time.Time
+}
+
+func (s *Server) loaded() load {
 	info, err := os.Stat(s.pidFile)
 	if err != nil || !info.Mode().IsRegular() {
-		return time.Time{}, err != nil && !errors.Is(err, os.ErrNotExist)
+		return load{running: err != nil && !errors.Is(err, os.ErrNotExist)}
 	}
 	text, _ := os.ReadFile(s.pidFile) // Without it, the file's time is all that is known.
 	pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
 	if pid > 0 && errors.Is(unix.Kill(pid, 0), unix.ESRCH) {
-		return time.Time{}, false
+		return load{}
 	}
 	// Apache writes the file again when it reloads. nginx only starts new workers.
-	if born, found := oldestWorker(pid); s.Kind == Nginx && found {
-		return born, true
+	if s.Kind == Apache {
+		return load{true, info.ModTime(), info.ModTime()}
 	}
-	return info.ModTime(), true
+	if born := workerStarts(pid); len(born) > 0 {
+		return load{true, slices.MinFunc(born, time.Time.Compare), slices.MaxFunc(born, time.Time.Compare)}
+	}
+	return load{running: true, since: info.ModTime()}
 }
+
+// isBefore reports whether the server is sure not to have read what was written at a time.
+func (l load) isBefore(edited time.Time) bool { return !l.until.IsZero() && l.until.Before(edited) }
 
 // clockTick is the unit of the times in /proc.
 const clockTick = 10 * time.Millisecond
 
-// oldestWorker returns the latest time at which the oldest child of a process
-// that still takes requests can have started.
-func oldestWorker(master int) (born time.Time, found bool) {
+// workerStarts returns when each of nginx's workers that still take requests was started.
+func workerStarts(master int) (born []time.Time) {
 	var uptime unix.Timespec
 	if master <= 0 || unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
-		return born, false
+		return nil
 	}
 	boot := time.Now().Add(-time.Duration(uptime.Nano()))
 	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", master))
@@ -56,9 +67,7 @@ func oldestWorker(master int) (born time.Time, found bool) {
 			continue
 		}
 		ticks, _ := strconv.Atoi(fields[19])
-		if started := boot.Add(time.Duration(ticks+1) * clockTick); !found || started.Before(born) {
-			born, found = started, true
-		}
+		born = append(born, boot.Add(time.Duration(ticks+1)*clockTick)) // The kernel rounds down.
 	}
-	return born, found
+	return born
 }

@@ -11,6 +11,9 @@ import (
 // maxFormer is how many edits are remembered while a server is not reloaded.
 const maxFormer = 16
 
+// grace is the time for a file to be written whole, and for a worker's last lines to be read.
+const grace = 250 * time.Millisecond
+
 // View is a configuration as it is on disk, together with what the running server
 // may still be doing, since an edit takes effect only at a reload. It does not change.
 type View struct {
@@ -27,15 +30,12 @@ type former struct {
 // Look reads a configuration for the first time.
 func Look(place Place) *View {
 	v := &View{Server: Read(place)}
-	loaded, running := v.loaded()
-	if !running {
-		return v
-	}
+	loaded := v.loaded()
 	var unsure former
 	for _, w := range v.Writers {
 		edited := later(v.stamps[w.Pos.File].time(), v.stamps[w.Format.Pos.File].time())
 		// The keys of a JSON line keep one field from being taken for another.
-		if edited.After(loaded) && !strings.HasPrefix(w.Format.template, "{") {
+		if loaded.isBefore(edited) && !strings.HasPrefix(w.Format.template, "{") {
 			w.Unsure = true
 			unsure = former{append(unsure.writers, w), later(unsure.until, edited)}
 		}
@@ -58,10 +58,13 @@ func (v *View) Again(caughtUp bool) *View {
 		}
 	}
 	if len(next.former) > 0 && caughtUp {
-		loaded, running := next.loaded()
+		loaded := next.loaded()
 		next.former = slices.DeleteFunc(next.former, func(f former) bool {
+			if loaded.running {
+				return !loaded.since.Before(f.until) && time.Since(loaded.since) > grace
+			}
 			// A file with a mistake is probably being edited, and says less than the one before.
-			return running && !loaded.Before(f.until) || !running && len(next.Problems) == 0
+			return len(next.Problems) == 0 && time.Since(f.until) > grace
 		})
 	}
 	if next.Server == v.Server && len(next.former) == len(v.former) {
@@ -87,11 +90,18 @@ func (v *View) Waits() bool { return len(v.former) > 0 }
 // AllWriters returns the writers on disk, and then those that may still be at work.
 func (v *View) AllWriters() []Writer {
 	all := slices.Clone(v.Writers)
-	for _, f := range v.former {
-		all = append(all, f.writers...)
+	for i, f := range v.former {
+		for _, w := range f.writers {
+			w.Oldest = i == 0
+			all = append(all, w)
+		}
 	}
 	return all
 }
+
+// RunsOldest reports whether, at this moment, the server is sure to run with the
+// writers that are marked Oldest, and no others.
+func (v *View) RunsOldest() bool { return v.Waits() && v.loaded().isBefore(v.former[0].until) }
 
 func (s *Server) changed() bool {
 	for path, before := range s.stamps {

@@ -123,6 +123,8 @@ type Writer struct {
 	// Former is true if the files no longer say this, but the running server
 	// has yet to read them.
 	Former bool
+	// Oldest is true for the Former writers from before the first such edit.
+	Oldest bool
 	// Unsure is true if the files were edited after the running server read them
 	// and before we did, so that Format may not be what it writes.
 	Unsure bool
