@@ -107,7 +107,7 @@ func firstDoubt(writers []webserver.Writer, serversFormat bool) *Doubt {
 		switch {
 		case doubt == nil:
 		case w.Former:
-			return &Doubt{doubt.Cause + " (" + doubt.Pos.File + ", before its last change)", "reload the web server, which still runs with the old configuration"}
+			return &Doubt{doubt.Cause + " (" + doubt.Pos.File + ", before its last change)", "reload the web server, which still runs with the old configuration; if that has been done, restart spoofwall"}
 		default:
 			return &Doubt{doubt.Cause + " (" + doubt.Pos.String() + ")", doubt.Remedy()}
 		}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,23 +37,41 @@ func (h webHost) noticed(name string) {
 }
 
 func TestAMendedFileCountsOnlyOnceTheServerHasReadIt(t *testing.T) {
-	h := newOneSite(t, usualFormat, "set_real_ip_from 0.0.0.0/0;")
-	h.start()
-	h.contains(h.warns("address can be forged", 1), siteLog, "set_real_ip_from 0.0.0.0/0")
+	t.Parallel()
+	const apacheConf, apacheLog = "/etc/apache2/sites-enabled/a.conf", "CustomLog " + siteLog + " combined\n"
+	for program, c := range map[string]struct {
+		files        map[string]string
+		file, mended string
+		reload       syscall.Signal
+	}{
+		"nginx": {map[string]string{"/var/log/nginx/": "", "/var/www/logs/": "", nginxConf: oneSite(usualFormat, "set_real_ip_from 0.0.0.0/0;")},
+			nginxConf, oneSite(usualFormat, ""), syscall.SIGHUP},
+		"apache2": {apacheWith(map[string]string{"/var/www/logs/": "", apacheConf: apacheSite("a.example", apacheLog+"RemoteIPHeader X-Real-IP")}),
+			apacheConf, apacheSite("a.example", apacheLog), syscall.SIGUSR1},
+	} {
+		t.Run(program, func(t *testing.T) {
+			const warning = "address can be forged"
+			h := newWebHost(t, c.files)
+			h.serve(program)
+			h.start()
+			h.contains(h.warns(warning, 1), siteLog, "X-Real-IP from anyone")
 
-	h.put(nginxConf, oneSite(usualFormat, ""))
-	h.noticed("mended")
-	h.ask(nameless, "a.example")
-	h.settled(siteLog, 1)
-	h.onlyBanned()
-	if w, _ := h.warning("address can be forged"); !strings.HasPrefix(w.Remedy, "reload the web server") {
-		t.Errorf("the warning is %+v", w)
+			h.put(c.file, c.mended)
+			h.until("only the reload is missing", func() bool {
+				w, _ := h.warning(warning)
+				return strings.HasPrefix(w.Remedy, "reload the web server")
+			})
+			time.Sleep(1500 * time.Millisecond) // Time alone must not end the doubt.
+			h.ask(nameless, "a.example")
+			h.settled(siteLog, 1)
+			h.onlyBanned()
+
+			h.must(syscall.Kill(h.pid(), c.reload))
+			h.recovers(warning)
+			h.ask(nameless, "a.example")
+			h.onlyBanned(nameless)
+		})
 	}
-
-	h.reloadNginx()
-	h.recovers("address can be forged")
-	h.ask(nameless, "a.example")
-	h.onlyBanned(nameless)
 }
 
 func TestAChangedFormatLosesNoLine(t *testing.T) {

@@ -31,7 +31,7 @@ func (p *apacheParser) line() string {
 // block reads the inside of parent, or the whole file if that is nil.
 func (p *apacheParser) block(parent *Directive, depth int) (block Block) {
 	for p.at < len(p.text) && p.problem == nil && p.within(p.pos, depth) {
-		pos, start := Pos{p.pos.File, p.pos.Line + 1}, p.at
+		pos, start := Pos{File: p.pos.File, Line: p.pos.Line + 1}, p.at
 		line := p.line()
 		if line == "" || line[0] == '#' {
 			continue

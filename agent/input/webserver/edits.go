@@ -74,7 +74,7 @@ func (e *Edits) forward(watcher *fsnotify.Watcher) {
 			if event.Op == fsnotify.Write && !(*e.files.Load())[event.Name] {
 				continue
 			}
-		case <-watcher.Errors: // Events were lost.
+		case <-watcher.Errors: //nolint:errcheck // Whatever it says, events were lost.
 		case <-due:
 			select {
 			case e.changed <- struct{}{}:

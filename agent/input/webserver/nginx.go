@@ -21,11 +21,11 @@ type nginxLevel struct {
 	doubt *Doubt
 }
 
-func (above nginxLevel) enter(block Block) nginxLevel {
-	level := above
-	level.logs = block.inherit(above.logs, "access_log")
-	level.proxies = block.inherit(above.proxies, "set_real_ip_from")
-	level.header = block.inherit(above.header, "real_ip_header")
+// enter returns the level of a block inside this one.
+func (level nginxLevel) enter(block Block) nginxLevel {
+	level.logs = block.inherit(level.logs, "access_log")
+	level.proxies = block.inherit(level.proxies, "set_real_ip_from")
+	level.header = block.inherit(level.header, "real_ip_header")
 	return level
 }
 
@@ -48,12 +48,17 @@ type nginxReader struct {
 	formats map[string]Format
 }
 
-func (s *Server) readNginx(tree Block) {
+// readNginx takes a tree, which is whole if nothing kept a part from being read.
+func (s *Server) readNginx(tree Block, whole bool) {
 	s.pidFile = s.locate(cmp.Or(tree.inherit(nil, "pid").last().Arg(0), s.PIDFile, "logs/nginx.pid"))
 	r := nginxReader{s, map[string]Format{"combined": newFormat(Nginx, Pos{}, nginxCombined, "")}}
 	r.survey(tree, false)
 	for http := range tree.All("http") {
 		byDefault := &Directive{Args: []string{cmp.Or(s.DefaultLog, "logs/access.log")}, Pos: http.Pos}
+		if !whole {
+			// The part that is missing may give this log a format.
+			byDefault.Args = append(byDefault.Args, "(unknown)")
+		}
 		top := nginxLevel{logs: Block{byDefault}}.enter(http.Block)
 		for server := range http.Block.All("server") {
 			r.server(server.Block, top)

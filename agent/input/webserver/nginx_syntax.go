@@ -16,7 +16,7 @@ var dataBlocks = []string{"map", "geo", "types", "split_clients", "charset_map",
 // nginxFile reads one file, with what it includes in place of each include.
 func (l *loader) nginxFile(from Pos, path, confDir string, depth int) Block {
 	return l.include(from, path, func(text string) Block {
-		p := nginxParser{loader: l, confDir: confDir, text: text, pos: Pos{path, 1}}
+		p := nginxParser{loader: l, confDir: confDir, text: text, pos: Pos{File: path, Line: 1}}
 		if strings.HasPrefix(text, byteOrderMark) {
 			p.at = len(byteOrderMark)
 		}
@@ -134,7 +134,7 @@ func (p *nginxParser) word() string {
 		return nginxEscapes.Replace(rest[1:end])
 	}
 	end := 0
-	for end < len(rest) && !strings.Contains(" \t\r\n;{", rest[end:end+1]) {
+	for end < len(rest) && strings.IndexByte(" \t\r\n;{", rest[end]) < 0 {
 		if rest[end] == '\\' || strings.HasPrefix(rest[end:], "${") {
 			end++
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,8 +23,12 @@ type load struct {
 
 func (s *Server) loaded() load {
 	info, err := os.Stat(s.pidFile)
+	if errors.Is(err, os.ErrPermission) {
+		// Red Hat closes Apache's directory, whose own time still shows a new file.
+		return load{running: true, since: stampOf(filepath.Dir(s.pidFile)).time()}
+	}
 	if err != nil || !info.Mode().IsRegular() {
-		return load{running: err != nil && !errors.Is(err, os.ErrNotExist)}
+		return load{}
 	}
 	text, _ := os.ReadFile(s.pidFile) // Without it, the file's time is all that is known.
 	pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))

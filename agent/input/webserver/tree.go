@@ -4,20 +4,12 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"spoofwall/rules/syntax"
 )
 
 // Pos is a place in a configuration. Line is 0 for a file as a whole.
-type Pos struct {
-	File string
-	Line int
-}
-
-func (p Pos) String() string {
-	if p.Line == 0 {
-		return p.File
-	}
-	return fmt.Sprintf("%s:%d", p.File, p.Line)
-}
+type Pos = syntax.Pos
 
 // Problem is why a part of a configuration could not be read.
 type Problem struct {

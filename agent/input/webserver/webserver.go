@@ -81,11 +81,14 @@ func (p Place) prefixes() []string {
 	return []string{dir}
 }
 
-// locate resolves a relative path from the first prefix under which its directory exists.
+// locate resolves a relative path from the first prefix under which it exists, or
+// else its directory does.
 func (p Place) locate(path string) string {
-	for _, prefix := range p.prefixes() {
-		if _, err := os.Stat(filepath.Dir(under(prefix, path))); err == nil {
-			return under(prefix, path)
+	for _, sign := range []string{path, filepath.Dir(path)} {
+		for _, prefix := range p.prefixes() {
+			if _, err := os.Stat(under(prefix, sign)); err == nil {
+				return under(prefix, path)
+			}
 		}
 	}
 	return under(p.prefixes()[0], path)
@@ -147,9 +150,13 @@ func Read(place Place) *Server {
 	l := loader{stamps: map[string]stamp{}}
 	s := &Server{Place: place}
 	if place.Kind == Nginx {
-		s.readNginx(l.nginxTree(place))
+		tree := l.nginxTree(place)
+		s.readNginx(tree, len(l.problems) == 0)
 	} else {
 		s.readApache(l.apacheTree(place))
+	}
+	if l.directives == 0 && len(l.problems) == 0 {
+		l.report(problemf(Pos{File: place.Path}, "holds no directive; it is empty, no regular file, or all one comment"))
 	}
 	s.Problems, s.stamps = append(l.problems, s.Problems...), l.stamps
 	return s

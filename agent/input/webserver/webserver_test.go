@@ -98,6 +98,7 @@ func TestNginx(t *testing.T) {
 			"sites/b", "server { server_name b.example; include log.inc;\nlocation /api { if ($x) { access_log /l/api.log; } } }",
 			"sites/.b.swp", "}", "log.inc", "access_log logs/b.log combined buffer=1m;",
 		), "/l/all.log [a.example *.a.example]\nlogs/b.log [b.example]\n/l/api.log [b.example]\nnot /l/oops\nnot /l/tcp.log"},
+		{"carriage returns alone", conf("# a\rhttp {}\r"), "main.conf: holds no directive; it is empty, no regular file, or all one comment"},
 		{"no access_log", conf("http { server {} }"), "logs/access.log []"},
 		{"not files", conf(`http { access_log syslog:server=unix:/dev/log; access_log /dev/stdout; access_log /l/a.gz combined gzip; access_log $dir/a; }`), ""},
 		{"variables", conf(`http { access_log /l/$server_name/${host}$x.log; server { server_name a.example; } }`),
@@ -217,6 +218,14 @@ func TestApache(t *testing.T) {
 main.conf:4: unexpected </Files>
 main.conf:2: the log's path "${NOWHERE}/a" has a variable that is set neither by Define nor in envvars`},
 	})
+}
+
+func TestNoFormatIsAssumedWhereAPartIsMissing(t *testing.T) {
+	for text, known := range map[string]bool{"http { }": true, "http { include missing; }": false, "http { log_format 'oops; }": false} {
+		if w := newHost(t, "main.conf", text).read(Nginx).Writers[0]; (w.Format.Directive != "") != known {
+			t.Errorf("%q gives %+v", text, w)
+		}
+	}
 }
 
 func TestLimits(t *testing.T) {
