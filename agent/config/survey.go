@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"path/filepath"
@@ -39,10 +40,18 @@ func (c *Config) Survey(earlier *Survey, caughtUp bool) *Survey {
 	if earlier != nil && slices.Equal(s.Servers, earlier.Servers) {
 		return earlier
 	}
+	// Panels put nginx in front of Apache, which then repeats what nginx was told.
+	var passedOn *webserver.Doubt
+	for _, server := range s.Servers {
+		passedOn = cmp.Or(passedOn, server.MayPassOn())
+	}
 	var digest maphash.Hash
 	digest.SetSeed(digestSeed)
 	for _, server := range s.Servers {
 		for _, w := range server.AllWriters() {
+			if w.Relayed {
+				w.Doubt = cmp.Or(w.Doubt, passedOn)
+			}
 			s.add(w)
 			fmt.Fprintln(&digest, w.Path, w.Sites, w.Format.Directive, w.Doubt != nil, w.Bypassed != nil, w.Unsure, w.Oldest)
 		}

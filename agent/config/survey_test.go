@@ -63,3 +63,15 @@ func TestALogKnowsItsSitesAndHowToAddForwardedFor(t *testing.T) {
 		t.Error("an unchanged configuration was read again")
 	}
 }
+
+func TestApacheIsNoMoreBelievedThanTheNginxInFrontOfIt(t *testing.T) {
+	const apache = "RemoteIPHeader X-Real-IP\nRemoteIPInternalProxy 127.0.0.1\n" + `CustomLog back.log "%a %t \"%{User-Agent}i\""`
+	for proxies, forgeable := range map[string]bool{"0.0.0.0/0": true, "192.0.2.0/24": false} {
+		cfg, _ := load(t, config.Flags{}, "spoofwall.yaml", "web_servers: [{apache: apache.conf}, {nginx: nginx.conf}]", "apache.conf", apache,
+			"nginx.conf", "http { set_real_ip_from "+proxies+"; server { location / { proxy_pass http://127.0.0.1:8080; } } }")
+		doubt := cfg.Plan(cfg.Survey(nil, true)).File(filepath.Join(filepath.Dir(cfg.Files[0]), "back.log")).Doubt
+		if (doubt != nil) != forgeable || forgeable && !strings.Contains(doubt.Remedy, "nginx.conf:1") {
+			t.Errorf("with %s the doubt is %+v", proxies, doubt)
+		}
+	}
+}

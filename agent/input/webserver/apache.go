@@ -90,6 +90,7 @@ func (r apacheReader) host(host apacheHost, global Block, inside bool) {
 			r.reportOnce(problemf(d.Pos, "the log's path %.200q has a variable that is set neither by Define nor in envvars", d.Arg(0)))
 		} else if ok {
 			w := Writer{Path: path, Pos: d.Pos, Sites: siteNames(names), Format: host.format(d.Pos, d.Arg(1))}
+			w.Relayed = len(host.header) > 0 && notations[Apache].client.MatchString(w.Format.template)
 			writers = append(writers, w.believe(cmp.Or(host.remoteIPDoubt(inside), host.lookupDoubt(w.Format))))
 		}
 	}

@@ -108,6 +108,9 @@ func (r nginxReader) block(block Block, above nginxLevel, isServer bool) {
 	if isServer || level.doubt != above.doubt || !slices.Equal(level.logs, above.logs) {
 		r.add(r.writers(level))
 	}
+	if len(block.inherit(nil, "proxy_pass")) > 0 {
+		r.PassesOn = cmp.Or(r.PassesOn, level.doubt)
+	}
 	for inner := range block.All("location", "if", "limit_except") {
 		r.block(inner.Block, level, false)
 	}

@@ -1,6 +1,7 @@
 package webserver
 
 import (
+	"cmp"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -23,8 +24,9 @@ type View struct {
 
 // former holds until the server has been loaded after a time.
 type former struct {
-	writers []Writer
-	until   time.Time
+	writers  []Writer
+	passesOn *Doubt
+	until    time.Time
 }
 
 // Look reads a configuration for the first time.
@@ -37,7 +39,7 @@ func Look(place Place) *View {
 		// The keys of a JSON line keep one field from being taken for another.
 		if loaded.isBefore(edited) && !strings.HasPrefix(w.Format.template, "{") {
 			w.Unsure = true
-			unsure = former{append(unsure.writers, w), later(unsure.until, edited)}
+			unsure.writers, unsure.until = append(unsure.writers, w), later(unsure.until, edited)
 		}
 	}
 	if len(unsure.writers) > 0 {
@@ -53,7 +55,7 @@ func (v *View) Again(caughtUp bool) *View {
 	next := View{v.Server, slices.Clone(v.former)}
 	if v.changed() {
 		next.Server = Read(v.Place)
-		if !reflect.DeepEqual(next.Writers, v.Writers) {
+		if !reflect.DeepEqual(next.Writers, v.Writers) || !reflect.DeepEqual(next.PassesOn, v.PassesOn) {
 			next.remember(v.Server)
 		}
 	}
@@ -81,7 +83,7 @@ func (v *View) remember(earlier *Server) {
 	if len(v.former) == maxFormer {
 		v.former = slices.Delete(v.former, 1, 2) // The oldest is the one that most likely runs.
 	}
-	v.former = append(v.former, former{writers, v.editedSince(earlier)})
+	v.former = append(v.former, former{writers, earlier.PassesOn, v.editedSince(earlier)})
 }
 
 // Waits reports whether the running server may differ from the files.
@@ -97,6 +99,15 @@ func (v *View) AllWriters() []Writer {
 		}
 	}
 	return all
+}
+
+// MayPassOn is PassesOn, of the files or of the running server.
+func (v *View) MayPassOn() *Doubt {
+	doubt := v.PassesOn
+	for _, f := range v.former {
+		doubt = cmp.Or(doubt, f.passesOn)
+	}
+	return doubt
 }
 
 // RunsOldest reports whether, at this moment, the server is sure to run with the

@@ -102,6 +102,8 @@ type Server struct {
 	// OtherLogs are the paths of its error logs, and of others that show no
 	// request that an access log lacks.
 	OtherLogs []string
+	// PassesOn is set if nginx hands an address that can be forged to another server.
+	PassesOn *Doubt
 	// Problems are the parts that could not be read. The rest still counts.
 	Problems []Problem
 
@@ -122,6 +124,8 @@ type Writer struct {
 	// Bypassed is a Doubt about one address, in a format that also logs the true
 	// peer. Format reads the true one, but a format from elsewhere may not.
 	Bypassed *Doubt
+	// Relayed is true if Apache logs the address that a proxy tells it.
+	Relayed bool
 
 	// Former is true if the files no longer say this, but the running server
 	// has yet to read them.
