@@ -1,21 +1,18 @@
 package checkup
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
-	"os"
-	"os/exec"
 	"slices"
 	"time"
 
 	"spoofwall/agent/banlog"
 	"spoofwall/agent/config"
 	"spoofwall/agent/follow"
+	"spoofwall/agent/follow/access"
 	"spoofwall/agent/judge"
 	"spoofwall/agent/policy"
 )
@@ -32,12 +29,8 @@ func logs(ctx context.Context, cfg *config.Config) []Finding {
 		if log.Journal == "" {
 			continue
 		}
-		text, err := exec.CommandContext(ctx, "journalctl", "--quiet", "--all", "--output=cat", "--lines=200", "--unit="+log.Journal).Output()
-		if err != nil {
-			findings = append(findings, found(Fail, "journal of "+log.Journal, "journalctl: %v", err))
-		} else {
-			findings = append(findings, understand("journal of "+log.Journal, text, log, cfg, &sifter))
-		}
+		read := func(each func([]byte)) error { return follow.JournalHistory(ctx, log.Journal, each) }
+		findings = append(findings, understand("journal of "+log.Journal, read, log, cfg, &sifter))
 	}
 	if len(findings) == 0 && len(cfg.Logs) == 0 {
 		findings = []Finding{found(Warn, "logs", "no web server's access log was found; name yours under logs in the configuration")}
@@ -75,15 +68,13 @@ func files(ctx context.Context, plan *config.Plan, cfg *config.Config, sifter *j
 	_ = follower.Run(ended) // That only closes its files.
 
 	for _, status := range statuses {
-		var text []byte
-		if status.Err == nil {
-			text, status.Err = tail(status.Name)
-		}
 		switch subject, log := "log "+status.Name, plan.File(status.Name); {
 		case status.Err == nil && log.Doubt != nil:
 			findings = append(findings, found(Fail, subject, "can ban nobody: %s; %s", log.Doubt.Cause, log.Doubt.Remedy))
 		case status.Err == nil:
-			findings = append(findings, understand(subject, text, log, cfg, sifter))
+			read := func(each func([]byte)) error { return follow.History(status.Name, len(statuses), each) }
+			findings = append(findings, understand(subject, read, log, cfg, sifter))
+			findings = append(findings, closedToService(subject, status.Name)...)
 		case !log.Found || errors.Is(status.Err, fs.ErrPermission):
 			findings = append(findings, found(Fail, subject, "%s", status.Cause()))
 		}
@@ -97,36 +88,28 @@ func (discard) Lines([]byte) error { return nil }
 func (discard) History([]byte)     {}
 func (discard) TooLong()           {}
 
-// tail returns the last lines of a file, after any W3C header at its start.
-func tail(path string) ([]byte, error) {
-	const size = 64 << 10
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() {
-		return nil, err
-	}
-	f, err := os.Open(path)
+// closedToService looks with the eyes of the service, since root can read anything.
+func closedToService(subject, path string) []Finding {
+	service, err := access.Lookup("spoofwall")
 	if err != nil {
-		return nil, err
+		return nil // It is not installed as a service.
 	}
-	defer f.Close()
-	head, err := io.ReadAll(io.LimitReader(f, size))
-	if err != nil || len(head) < size {
-		return head, err
+	if closed := access.Check(path, service); closed != nil {
+		return []Finding{found(Warn, subject, "%v", closed)}
 	}
-	var text []byte
-	for line := range bytes.Lines(head) {
-		if line[0] == '#' {
-			text = append(text, line...)
-		}
-	}
-	end, err := io.ReadAll(io.NewSectionReader(f, info.Size()-size, size))
-	return append(text, end[bytes.IndexByte(end, '\n')+1:]...), err
+	return nil
 }
 
-func understand(subject string, text []byte, log config.Log, cfg *config.Config, sifter *judge.Sifter) Finding {
-	parser := log.Compiled.NewParser()
-	t := sifter.Sift(text[:bytes.LastIndexByte(text, '\n')+1], parser, judge.NewSource(subject, log.Sites), &judge.Judge{Config: cfg}, time.Now().Unix())
+// understand judges the blocks that read passes on.
+func understand(subject string, read func(each func([]byte)) error, log config.Log, cfg *config.Config, sifter *judge.Sifter) Finding {
+	parser, source := log.Compiled.NewParser(), judge.NewSource(subject, log.Sites)
+	var t judge.Tally
+	err := read(func(block []byte) {
+		t.Add(sifter.Sift(block, parser, source, &judge.Judge{Config: cfg}, time.Now().Unix()))
+	})
 	switch {
+	case err != nil:
+		return found(Fail, subject, "%v", err)
 	case t.Unparsed > t.Requests:
 		return found(Fail, subject, "not understood: %v; sample: %s", t.Cause, t.Sample)
 	case t.Requests == 0:
