@@ -8,3 +8,8 @@ import "embed"
 //
 //go:embed spoofwall.yaml cdns.yaml rules/*.yaml
 var Files embed.FS
+
+// Witnesses is witnesses.yaml, which is no part of the configuration.
+//
+//go:embed witnesses.yaml
+var Witnesses []byte

@@ -43,6 +43,9 @@ func (m HostMask) String() string {
 	return m.first + "." + m.domain
 }
 
+// Domain is the mask without its star's label.
+func (m HostMask) Domain() string { return m.domain }
+
 // Fits reports whether a name in DNS presentation form fits the mask.
 func (m HostMask) Fits(name string) bool {
 	name = strings.TrimSuffix(strings.ToLower(name), ".")

@@ -31,6 +31,7 @@ type Set struct {
 // for its operator. The set is fit for use only if no problem was added.
 func Load(files []syntax.File, problems *syntax.Problems) *Set {
 	byOperator := map[string]*Rule{}
+	everNamed := map[string][]string{}
 	for _, file := range files {
 		doc := syntax.Parse(file, problems)
 		if doc == nil {
@@ -46,6 +47,7 @@ func Load(files []syntax.File, problems *syntax.Problems) *Set {
 		}
 		doc.Decode(rule, problems)
 		rule.Operator = operator
+		everNamed[operator] = append(everNamed[operator], rule.robotNames()...)
 	}
 
 	s := &Set{robots: map[string]*Robot{}}
@@ -65,6 +67,7 @@ func Load(files []syntax.File, problems *syntax.Problems) *Set {
 		for _, class := range rule.Classes {
 			s.addRobots(class, problems)
 		}
+		s.addUnlisted(rule, everNamed[rule.Operator], problems)
 	}
 	return s
 }
@@ -105,7 +108,7 @@ func (s *Set) addRobots(class *Class, problems *syntax.Problems) {
 		default:
 			s.robots[name] = robot
 			if class.Rule.Enabled {
-				s.index.add(robot)
+				s.index.add(entry{text: robot.Name, robot: robot})
 			}
 		}
 	}
@@ -126,7 +129,7 @@ func (r *Rule) check(problems *syntax.Problems) {
 	if len(r.BanTimes) == 0 || slices.Min(r.BanTimes) < time.Second || slices.Max(r.BanTimes) > MaxBanTime {
 		problems.Add(at("ban_times"), "ban_times needs at least one time, each from 1s to 365d, as in [15m, 4h, 2d]")
 	}
-	for key, texts := range map[string][]string{"except": r.Except, "requires": r.Requires} {
+	for key, texts := range map[string][]string{"except": r.Except, "borrowers": r.Borrowers, "requires": r.Requires} {
 		if slices.Contains(texts, "") {
 			problems.Add(at(key), "%s has an empty text, which every User-Agent holds; remove it", key)
 		}
@@ -137,6 +140,11 @@ func (r *Rule) check(problems *syntax.Problems) {
 			pos = emptied
 		}
 		problems.Add(pos, "a ban by DNS needs a canary, or a lying resolver would get the real robot banned; add \"canaries: [ADDRESS]\" with a genuine address of %s", r.Operator)
+	}
+	for _, host := range r.Witnesses {
+		if host.first != "" {
+			problems.Add(at("witnesses"), "the witness %q has a star; write the name of one host, as in \"www.%s\"", host, host.domain)
+		}
 	}
 	for i := range r.NetworkLists {
 		n := &r.NetworkLists[i]
@@ -215,5 +223,6 @@ func (s *Set) TryExamples(problems *syntax.Problems) (tried int) {
 func (r *Rule) matchingChanged(file string) bool {
 	elsewhere := func(pos syntax.Pos) bool { return pos.File != "" && pos.File != file }
 	return elsewhere(r.Origins["except"]) || elsewhere(r.Origins["requires"]) ||
+		elsewhere(r.Origins["any_robot"]) || elsewhere(r.Origins["borrowers"]) ||
 		slices.ContainsFunc(r.Classes, func(c *Class) bool { return elsewhere(c.Origins["robots"]) })
 }

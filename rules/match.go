@@ -2,8 +2,10 @@ package rules
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // folded maps the bytes of a word to lower case, and all others to 0.
@@ -15,18 +17,46 @@ var folded = func() (table [256]byte) {
 	return table
 }()
 
-// index finds robots by the first word of their name. Its key, the word's
-// first letter and length, rules out nearly every word of a browser's string.
-type index [32][16][]*Robot
+// entry is a text that makes a claim.
+type entry struct {
+	text  string
+	kind  entryKind
+	robot *Robot
+}
 
-func (x *index) slot(word []byte) *[]*Robot { return &x[word[0]%32][len(word)%16] }
+type entryKind uint8
 
-func (x *index) add(robot *Robot) {
-	name := []byte(robot.Name)
-	slot := x.slot(name[:wordEnd(name, 0)])
-	*slot = append(*slot, robot)
+const (
+	wholeName entryKind = iota
+	dropped             // a name that a later file took out of its class, which no mark brings back
+	nameStart           // "ExampleBot*" under any_robot
+	page                // "example.com/bots" under any_robot
+)
+
+// index finds entries by how a word begins. Its key, the first two characters,
+// rules out nearly every word of a browser's string.
+type index [32 * 32][]entry
+
+func (x *index) slot(first, second byte) *[]entry { return &x[int(first%32)*32+int(second%32)] }
+
+func (x *index) add(e entry) {
+	slot := x.slot(e.text[0], e.text[1])
+	*slot = append(*slot, e)
 	// Of two names that start alike, the longer one is the whole name.
-	slices.SortStableFunc(*slot, func(a, b *Robot) int { return len(b.Name) - len(a.Name) })
+	slices.SortStableFunc(*slot, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), len(b.text)-len(a.text))
+	})
+}
+
+// find returns the best entry for the word at start, or nil.
+func (x *index) find(text []byte, start int) *entry {
+	entries := *x.slot(text[start], text[start+1])
+	for i := range entries {
+		if entries[i].isAt(text, start) {
+			return &entries[i]
+		}
+	}
+	return nil
 }
 
 func wordEnd(text []byte, i int) int {
@@ -38,66 +68,85 @@ func wordEnd(text []byte, i int) int {
 
 // Match returns the robot that a User-Agent claims to be, or nil. Of several
 // claims, one that can be banned wins, so that naming an observed robot as
-// well is no way out.
+// well is no way out. Otherwise a listed robot wins over an unlisted one.
 func (s *Set) Match(userAgent []byte) *Robot {
-	var first *Robot
-	var refused []*Rule
-	for start := 0; start < len(userAgent); start++ {
+	var observed, byName, byPage *Robot
+	// A fixed capacity keeps these lists off the heap.
+	refused, admitted, named := make([]*Rule, 0, 8), make([]*Rule, 0, 8), make([]*Rule, 0, 8)
+	for start := 0; start+1 < len(userAgent); start++ {
 		if folded[userAgent[start]] == 0 {
 			continue
 		}
-		end := wordEnd(userAgent, start)
-		for _, robot := range *s.index.slot(userAgent[start:end]) {
-			if first != nil && !robot.Bans() || !names(userAgent, start, robot.Name) || slices.Contains(refused, robot.Rule()) {
-				continue
-			}
-			switch rule := robot.Rule(); {
-			case !rule.admits(userAgent):
-				refused = append(refused, rule)
-			case robot.Bans():
-				return robot
-			default:
-				first = robot
-			}
+		e, word := s.index.find(userAgent, start), start
+		start = wordEnd(userAgent, start)
+		if e == nil || slices.Contains(refused, e.robot.Rule()) {
+			continue
 		}
-		start = end
+		// Each rule's exceptions are tried once, however often its names come.
+		rule := e.robot.Rule()
+		if !slices.Contains(admitted, rule) && !rule.admits(userAgent, word) {
+			refused = append(refused, rule)
+			continue
+		}
+		admitted = including(admitted, rule)
+		switch {
+		case e.kind == nameStart:
+			byName = stricter(byName, e.robot)
+		case e.kind == page:
+			byPage = stricter(byPage, e.robot)
+		case e.kind == dropped:
+			named = including(named, rule)
+		case e.robot.Bans():
+			return e.robot
+		default:
+			observed, named = cmp.Or(observed, e.robot), including(named, rule)
+		}
+	}
+	// A listed robot names its operator's page too, and that is no second claim.
+	if byPage != nil && slices.Contains(named, byPage.Rule()) {
+		byPage = nil
+	}
+	return stricter(stricter(observed, byName), byPage)
+}
+
+// stricter returns the first of two robots unless only the second bans. Either may be nil.
+func stricter(first, second *Robot) *Robot {
+	if first == nil || second != nil && second.Bans() && !first.Bans() {
+		return second
 	}
 	return first
 }
 
-func (r *Rule) admits(userAgent []byte) bool {
-	if len(r.Except)+len(r.Requires) == 0 {
-		return true
+func including(rules []*Rule, rule *Rule) []*Rule {
+	if slices.Contains(rules, rule) {
+		return rules
 	}
-	text := string(userAgent)
-	return !r.Excepts(text) && (len(r.Requires) == 0 || holdsAny(text, r.Requires))
+	return append(rules, rule)
 }
 
-// names reports whether text has the whole name at start, as its own name: not
-// inside a URL or mail address, and not in a comparison.
-func names(text []byte, start int, name string) bool {
-	end := start + len(name)
-	if end > len(text) || !strings.EqualFold(string(text[start:end]), name) || wordEnd(text, end) > end {
-		return false
-	}
-	if start > 0 && strings.IndexByte("/.@=#?", text[start-1]) >= 0 {
-		return false
-	}
-	if rest := text[end:]; len(rest) > 1 && (rest[0] == '@' || rest[0] == '.' && folded[rest[1]] >= 'a') {
-		return false
-	}
-	return !endsInComparison(text[:start])
+// admits reports whether the rule's exceptions leave a claim that begins at start.
+func (r *Rule) admits(userAgent []byte, start int) bool {
+	return !holdsAny(userAgent, r.Except) && !holdsAny(userAgent[:start], r.Borrowers) &&
+		(len(r.Requires) == 0 || holdsAny(userAgent, r.Requires))
 }
 
-var comparisons = []string{"like", "with", "following", "as", "to", "not", "and", "or", "fake"}
-
-func endsInComparison(text []byte) bool {
-	trimmed := bytes.TrimRight(text, " ")
-	start := len(trimmed)
-	for start > 0 && folded[trimmed[start-1]] >= 'a' {
-		start--
+func holdsAny(userAgent []byte, texts []string) bool {
+	for _, text := range texts {
+		for i := range len(userAgent) - len(text) + 1 {
+			if hasAt(userAgent, i, text) {
+				return true
+			}
+		}
 	}
-	return slices.ContainsFunc(comparisons, func(word string) bool {
-		return len(word) == len(trimmed)-start && strings.EqualFold(word, string(trimmed[start:]))
-	})
+	return false
+}
+
+// hasAt reports whether text has part at start, in any letter case.
+func hasAt(text []byte, start int, part string) bool {
+	end := start + len(part)
+	// Two bytes that are one letter in either case differ in the bit 0x20 at most.
+	if end > len(text) || part != "" && text[start]|0x20 != part[0]|0x20 && part[0] < utf8.RuneSelf {
+		return false
+	}
+	return bytes.EqualFold(text[start:end], []byte(part))
 }

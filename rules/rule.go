@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"spoofwall/rules/syntax"
@@ -23,13 +22,19 @@ type Rule struct {
 	Networks       []netip.Prefix  `key:"networks" doc:"Operator-run space with no customers: never banned, but no proof."`
 	NetworkLists   []NetworkList   `key:"network_lists" doc:"Downloads that extend the networks."`
 	Canaries       []netip.Addr    `key:"canaries" doc:"Known genuine addresses, which test the resolver."`
+	Witnesses      []HostMask      `key:"witnesses" doc:"Host names with an IPv4 address in the operator's domains, which test the resolver there."`
 	FailingReverse bool            `key:"failing_reverse_is_impostor" doc:"Whether an address in none of the lists is an impostor when its reverse lookup keeps failing."`
+	AnyRobot       []string        `key:"any_robot" doc:"Marks of the operator's robots that no class names: the start of a name, as in \"ExampleBot*\", or a page, as in \"example.com/bots\"."`
 	Requires       []string        `key:"requires" doc:"A User-Agent is a claim only if it also holds one of these texts."`
 	Except         []string        `key:"except" doc:"A User-Agent that holds one of these texts is no claim."`
+	Borrowers      []string        `key:"borrowers" doc:"Programs that add a robot's name to their own: a User-Agent that holds one of these texts before the name is no claim."`
 	ExceptHosts    []HostMask      `key:"except_hosts" doc:"Names that prove nothing, even if they fit a class's hosts."`
 	Classes        []*Class        `key:"classes,merge" doc:"Groups of robots that share one way of proof, merged by name."`
 	Examples       Examples        `key:"examples" doc:"User-Agents that \"spoofwall check\" tries."`
 	Origins        syntax.Origins
+
+	// Unlisted stands for every robot that only AnyRobot gives away. It may be nil.
+	Unlisted *Robot
 }
 
 // Class is a group of robots that are proven the same way.
@@ -54,6 +59,7 @@ type Robot struct {
 	Indexes   bool      `key:"indexes" doc:"Whether this is the robot that builds the search index."`
 	RobotsTxt Obedience `key:"robots_txt" doc:"obeys: follows \"User-agent: *\". named: follows only rules that name it. ignores: follows none."`
 	Token     string    `key:"token" doc:"Its name in robots.txt, if that differs."`
+	App       bool      `key:"app" doc:"People's apps may have this name too. Beside a device's name it is a claim only after \"compatible;\"."`
 	Origins   syntax.Origins
 
 	Class *Class
@@ -128,15 +134,7 @@ func (r *Rule) BanTime(strike int) time.Duration {
 }
 
 // Excepts reports whether the rule's exceptions cover a User-Agent.
-func (r *Rule) Excepts(userAgent string) bool { return holdsAny(userAgent, r.Except) }
-
-func holdsAny(userAgent string, texts []string) bool {
-	if len(texts) == 0 {
-		return false
-	}
-	lower := strings.ToLower(userAgent)
-	return slices.ContainsFunc(texts, func(t string) bool { return strings.Contains(lower, strings.ToLower(t)) })
-}
+func (r *Rule) Excepts(userAgent string) bool { return holdsAny([]byte(userAgent), r.Except) }
 
 // Lists returns every list that the rule names.
 func (r *Rule) Lists() []List {

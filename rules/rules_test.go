@@ -75,7 +75,10 @@ func TestEveryRobotIsClaimedByItsWholeNameOnly(t *testing.T) {
 						}
 					}
 				}
-				for _, form := range []string{"X%s", "%sX", "%s-compatible", "Fake-%s", "Reader (like %s)", "+http://example.com/%s", "+%s@example.com", "%s.example.com"} {
+				if got := set.Match([]byte(robot.Name + "X" + tail)); got != nil && got != rule.Unlisted {
+					t.Errorf("a longer name than %s claims %s", robot.Name, got.Name)
+				}
+				for _, form := range []string{"X%s", "%s-compatible", "Fake-%s", "Reader (like %s)", "+http://example.com/%s", "+%s@example.com", "%s.example.com"} {
 					if agent := fmt.Sprintf(form, robot.Name) + tail; claimed(set, agent) != "" {
 						t.Errorf("%q claims %q", agent, claimed(set, agent))
 					}
@@ -116,7 +119,7 @@ func TestAFileChangesOnlyWhatItSets(t *testing.T) {
 		"yandex.yaml", "enabled: off")
 	robot := set.Robot("googlebot")
 	rule, class := robot.Rule(), robot.Class
-	if !rule.Bans() || rule.BanTime(9) != 7*24*time.Hour || len(rule.Networks) != 4 || len(rule.Canaries) != 2 ||
+	if !rule.Bans() || rule.BanTime(9) != 7*24*time.Hour || len(rule.Networks) != 11 || len(rule.Canaries) != 2 ||
 		len(class.Lists) != 2 || !class.Lists[1].IsFile() || !class.Fits("a.googlebot.com") || set.Robot("AdsBot-Google") == nil {
 		t.Errorf("got %+v with %+v", rule, class)
 	}
@@ -143,6 +146,11 @@ func TestMistakes(t *testing.T) {
 		{"google.yaml", "ban_times: []", "at least one time"},
 		{"google.yaml", "ban_times: [400d]", "365d"},
 		{"google.yaml", `except: [""]`, "every User-Agent holds"},
+		{"google.yaml", `any_robot: ["Go*"]`, "five or more letters"},
+		{"google.yaml", `any_robot: [""]`, "is no mark"},
+		{"google.yaml", `any_robot: [google.com]`, "is no mark"},
+		{"google.yaml", `any_robot: ["Mozil*"]`, "browsers send"},
+		{"google.yaml", `witnesses: ["*.google.com"]`, "has a star"},
 		{"m.yaml", "operator: monitor.\n" + monitor, "must be one word"},
 		{"m.yaml", monitor, `m.yaml:2: class "main" has no way to verify`},
 		{"m.yaml", monitor + `    hosts: ["*.com"]`, "m.yaml:4: hosts: anyone can get a name"},
@@ -193,9 +201,7 @@ func FuzzMatch(f *testing.F) {
 	f.Add("Mozilla/5.0 (compatible; Googlebot/2.1)")
 	f.Add("like Google Favicon.")
 	f.Fuzz(func(t *testing.T, agent string) {
-		if name := claimed(set, agent); !strings.Contains(strings.ToLower(agent), strings.ToLower(name)) {
-			t.Errorf("%q claims %q", agent, name)
-		}
+		checkClaim(t, set, set.Needles(), agent)
 	})
 }
 

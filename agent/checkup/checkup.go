@@ -87,7 +87,7 @@ func resolvers(ctx context.Context, cfg *config.Config) []Finding {
 		all.Go(func() { findings[i] = resolver(ctx, settings) })
 	}
 	all.Wait()
-	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Outcome == OK }) {
+	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Outcome != Fail }) {
 		for i := range findings {
 			if findings[i].Outcome == Fail {
 				findings[i].Outcome = Warn // The good one takes over.
@@ -109,12 +109,15 @@ func resolver(ctx context.Context, settings verify.Settings) Finding {
 		}
 	}
 	tests.Wait()
-	var verified, faults []string
+	var verified, faults, doubts []string
 	for _, c := range v.Checks() {
 		if c.Trust == verify.Truthful {
 			verified = append(verified, c.Operator)
+			for _, d := range c.Doubts {
+				doubts = append(doubts, d.String())
+			}
 		} else {
-			faults = append(faults, fmt.Sprintf("%s (%s)", c.Trust, c.Operator))
+			faults = append(faults, fmt.Sprintf("%s (%s)", cmp.Or(c.Fault(), c.Trust.String()), c.Operator))
 		}
 	}
 	select {
@@ -127,6 +130,10 @@ func resolver(ctx context.Context, settings verify.Settings) Finding {
 	}
 	if len(faults) > 0 {
 		return found(Fail, subject, "%s, so it would ban nobody; %s", strings.Join(faults, ", "), banlog.Explain(verify.Untrusted).Remedy)
+	}
+	if len(doubts) > 0 {
+		slices.Sort(doubts)
+		return found(Warn, subject, "%s, so its denials there ban nobody; %s", strings.Join(slices.Compact(doubts), ", "), banlog.Explain(verify.Untrusted).Remedy)
 	}
 	return found(OK, subject, "verifies the canaries of %v, and gives a definite answer for an address with no name", verified)
 }

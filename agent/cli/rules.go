@@ -102,7 +102,10 @@ func settingsOf(rule *rules.Rule) []setting {
 		return strings.Join(append([]string{n.List.Display()}, mapped(n.Minus, rules.List.Display)...), " minus ")
 	}))
 	top("canaries", sprinted(rule.Canaries...))
+	top("witnesses", sprinted(rule.Witnesses...))
 	top("failing_reverse_is_impostor", sprinted(rule.FailingReverse))
+	top("any_robot", rule.AnyRobot)
+	top("borrowers", rule.Borrowers)
 	top("requires", rule.Requires)
 	top("except", rule.Except)
 	top("except_hosts", sprinted(rule.ExceptHosts...))
@@ -167,7 +170,7 @@ func (a *app) summariseRules(all []*rules.Rule) {
 		}
 		if !rule.UsesDNS() {
 			proof = "lists"
-		} else if len(rule.Lists()) > 0 {
+		} else if slices.ContainsFunc(rule.Classes, func(c *rules.Class) bool { return len(c.Lists) > 0 }) {
 			proof = "DNS or lists"
 		}
 		for _, s := range slices.DeleteFunc(settingsOf(rule), func(s setting) bool { return !s.changed() }) {

@@ -33,7 +33,7 @@ func (e *Engine) checked(c verify.Check) {
 	switch c.Trust {
 	case verify.Truthful:
 		suspects = slices.DeleteFunc(suspects, func(s suspect) bool { return !s.answered.After(c.Started) })
-		if before.Bad() || before == verify.NoTest {
+		if c.Mended || before.Bad() || before == verify.NoTest {
 			e.wake()
 		}
 	case verify.Denies:

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -23,7 +24,7 @@ type actor struct {
 	asked                      time.Time
 }
 
-func cast(w *world, random *rand.Rand) []*actor {
+func cast(w *world, random *rand.Rand, onInternet bool) []*actor {
 	var actors []*actor
 	claims := []string{googlebot, yandexbot, "AdsBot-Google", "Googlebot-Image/1.0"}
 	for i := range 30 {
@@ -35,6 +36,9 @@ func cast(w *world, random *rand.Rand) []*actor {
 		switch kind := random.IntN(10); kind {
 		case 0, 1, 2:
 			domain := []string{"googlebot.com", "spider.yandex.com", "search.msn.com"}[kind]
+			if onInternet && random.IntN(2) == 0 {
+				domain = []string{"google.com", "yandex.net", "yandex.ru"}[kind] // These have no canary.
+			}
 			w.zone.Host(a.addr, fmt.Sprintf("host-%d.%s", i, domain))
 			a.genuine = true
 		case 3:
@@ -56,13 +60,19 @@ func cast(w *world, random *rand.Rand) []*actor {
 }
 
 var faults = []fakedns.Fault{fakedns.None, fakedns.None, fakedns.None, fakedns.Timeout, fakedns.ServFail, fakedns.Refused, fakedns.Referral,
-	fakedns.Truncated, fakedns.TruncatedUDP, fakedns.WrongQuestion, fakedns.DenyAll, fakedns.DenyAll, fakedns.Blocked, fakedns.Sinkhole}
+	fakedns.Truncated, fakedns.TruncatedUDP, fakedns.WrongQuestion, fakedns.DenyAll, fakedns.DenyAll, fakedns.Blocked, fakedns.Sinkhole,
+	fakedns.DenyEmpty, fakedns.DenyAsZone}
 
 var zones = []string{"googlebot.com", "yandex.com", "msn.com", "in-addr.arpa"}
 
+// zonesWithNoCanary can be seen to be filtered only where the witnesses are known.
+var zonesWithNoCanary = []string{"ip6.arpa", "google.com", "yandex.net", "yandex.ru"}
+
+var seeds = flag.Uint64("seeds", 150, "how many seeds TestThePromise tries")
+
 // TestThePromise runs random mixes of clients, faults, reloads and restarts.
 func TestThePromise(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorld(t, func(w *world) { promise(w, rand.New(rand.NewPCG(seed, 1))) })
 		})
@@ -73,7 +83,15 @@ func promise(w *world, random *rand.Rand) {
 	const base = "allow: [192.0.2.200]\n"
 	w.write("spoofwall.yaml", base)
 	w.setList(commonList, 0, "192.0.2.1/32")
-	actors := cast(w, random)
+	onInternet, caching, zones := random.IntN(3) > 0, random.IntN(2) == 0, zones
+	if onInternet {
+		w.zone.Witnesses()
+		zones = slices.Concat(zones, zonesWithNoCanary)
+	}
+	if caching {
+		w.zone.Cache(time.Minute)
+	}
+	actors := cast(w, random, onInternet)
 	for _, a := range actors {
 		if a.guarded {
 			before := w.kernel.onBan
@@ -128,6 +146,9 @@ func promise(w *world, random *rand.Rand) {
 		w.zone.FailZone(zone, fakedns.None)
 	}
 	w.wait(5*time.Minute + time.Second)
+	if caching {
+		w.wait(6 * time.Minute) // The lies leave the cache, and then the bans have their second check.
+	}
 	for _, a := range actors {
 		if dropped := w.dropped(a.addr); dropped && !a.impostor || !dropped && a.impostor && !a.asked.IsZero() {
 			w.t.Errorf("%s: dropped is %t, after %+v", a.addr, dropped, w.records(a.addr))

@@ -17,6 +17,7 @@ type Evidence struct {
 	Checked  time.Time    `json:"checked,omitzero"`
 	Resolver string       `json:"resolver,omitempty"`
 	Trusted  bool         `json:"trusted,omitempty"`
+	Witness  string       `json:"witness,omitempty"`
 	PTR      []string     `json:"ptr,omitzero"`
 	Forward  []netip.Addr `json:"forward,omitzero"`
 	Error    string       `json:"error,omitempty"`
@@ -36,7 +37,7 @@ type Listing struct {
 func (f *Facts) Evidence(robot *rules.Robot, reason Reason) Evidence {
 	e := Evidence{Checked: f.Now}
 	if dns := f.DNS; !dns.Checked.IsZero() {
-		e = Evidence{Checked: dns.Checked, Resolver: dns.Resolver.String(), Trusted: dns.Trust == Truthful, Error: dns.Error,
+		e = Evidence{Checked: dns.Checked, Resolver: dns.Resolver.String(), Trusted: dns.Trust == Truthful, Witness: dns.Witness, Error: dns.Error,
 			PTR:     append([]string{}, dns.PTR[:min(len(dns.PTR), maxShown)]...),
 			Forward: append([]netip.Addr{}, dns.Forward[:min(len(dns.Forward), maxShown)]...)}
 	}

@@ -16,6 +16,9 @@ import (
 // maxNames is how many fitting PTR names are resolved forward for one address.
 const maxNames = 64
 
+// maxExamined is how many denials are cross-examined for one address.
+const maxExamined = 3
+
 // Lookup is what one resolver said about an address.
 type Lookup struct {
 	Checked  time.Time
@@ -31,9 +34,12 @@ type Lookup struct {
 	Error string
 	// Trust is how the resolver stood for the claimed operator.
 	Trust Trust
+	// Witness says what the resolver got wrong, if that is why it is not trusted.
+	Witness string
 	// Rules chose the names to resolve. Under other rules the lookup is incomplete.
 	Rules *rules.Set
 
+	denials       []answer // the answers with no record, on which a ban would rest
 	reverseFailed bool
 	recoveries    int32 // the resolver's, when the lookup began
 }
@@ -49,10 +55,11 @@ func (l Lookup) ZoneFailed() bool {
 func (r *resolver) lookup(ctx context.Context, addr netip.Addr) Lookup {
 	l := Lookup{Resolver: r.addr, Rules: r.v.settings.Load().Rules, recoveries: r.recoveries.Load()}
 	addr = ranges.Untranslated(addr)
-	reverse, _ := dns.ReverseAddr(addr.String()) // A netip.Addr always has one.
-	names, f := r.ask(ctx, reverse, dns.TypePTR)
+	names, f := r.ask(ctx, reverseName(addr), dns.TypePTR)
 	if f != nil {
 		l.Fault, l.Error = f.reason, "reverse lookup: "+f.text
+	} else if len(names.records) == 0 {
+		l.denials = append(l.denials, names)
 	}
 	var foreign []string
 	for _, rr := range names.records {
@@ -69,7 +76,7 @@ func (r *resolver) lookup(ctx context.Context, addr netip.Addr) Lookup {
 	}
 	l.reverseFailed = l.Fault != ""
 	for _, name := range l.PTR {
-		addrs, f := r.forward(ctx, name, addr)
+		addrs, f := r.forward(ctx, name, addr, &l)
 		if l.Forward = append(l.Forward, addrs...); slices.Contains(addrs, addr) {
 			l.Confirmed = append(l.Confirmed, name)
 		} else if f != nil {
@@ -84,15 +91,37 @@ func (r *resolver) lookup(ctx context.Context, addr netip.Addr) Lookup {
 	return l
 }
 
-// forward resolves a name in the family of the client's address.
-func (r *resolver) forward(ctx context.Context, name string, client netip.Addr) ([]netip.Addr, *fault) {
+// clientLookup is a lookup whose denials have been cross-examined.
+func (r *resolver) clientLookup(addr netip.Addr) Lookup {
+	l := r.lookup(r.v.ctx, addr)
+	if l.Fault != "" || len(l.Confirmed) > 0 {
+		return l
+	}
+	// Only a forger has more than a few, and each may take time.
+	for _, denial := range l.denials[:min(len(l.denials), maxExamined)] {
+		if f := r.crossExamine(denial); f != nil {
+			l.Fault, l.Error = f.reason, denial.name+": "+f.text
+			// The address's own zone can act like this too, and that is no way out.
+			l.reverseFailed = len(l.PTR) == 0
+			break
+		}
+	}
+	return l
+}
+
+// forward resolves a name in the family of the client's address, and notes a
+// denial in the lookup.
+func (r *resolver) forward(ctx context.Context, name string, client netip.Addr, l *Lookup) ([]netip.Addr, *fault) {
 	qtype := dns.TypeAAAA
 	if client.Is4() {
 		qtype = dns.TypeA
 	}
 	a, f := r.ask(ctx, name+".", qtype)
-	if f == nil && len(a.records) == 0 && !a.hasSOA {
-		f = badReply("a denial with no SOA, as from a blocklist")
+	if f == nil && len(a.records) == 0 {
+		l.denials = append(l.denials, a)
+		if a.soa == nil {
+			f = badReply("a denial with no SOA, as from a blocklist")
+		}
 	}
 	var addrs []netip.Addr
 	for _, rr := range a.records {

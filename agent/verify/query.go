@@ -49,12 +49,6 @@ type fault struct {
 
 func badReply(text string) *fault { return &fault{BadReply, text} }
 
-// answer is a definite answer: records, or none.
-type answer struct {
-	records []dns.RR
-	hasSOA  bool
-}
-
 const maxAliases = 8
 
 // ask resolves a name, following aliases.
@@ -72,17 +66,23 @@ func (r *resolver) ask(ctx context.Context, name string, qtype uint16) (answer, 
 			}
 			name = alias[0].(*dns.CNAME).Target
 		}
-		a := answer{owned(reply, name, qtype), slices.ContainsFunc(reply.Ns, func(rr dns.RR) bool { return rr.Header().Rrtype == dns.TypeSOA })}
-		switch denied := reply.Rcode == dns.RcodeNameError; {
+		a := answer{name: name, records: owned(reply, name, qtype),
+			noSuchName: reply.Rcode == dns.RcodeNameError, authoritative: reply.Authoritative}
+		for _, rr := range reply.Ns {
+			if soa, ok := rr.(*dns.SOA); ok {
+				a.soa = soa
+			}
+		}
+		switch {
 		case aliases > maxAliases:
 			return answer{}, badReply("too many aliases")
-		case len(a.records) > 0 && !denied:
+		case len(a.records) > 0 && !a.noSuchName:
 			return a, nil
 		case slices.ContainsFunc(reply.Answer, func(rr dns.RR) bool { return rr.Header().Rrtype == qtype }):
 			return answer{}, badReply("the reply contradicts itself, or is about another name")
 		case !reply.RecursionAvailable && !reply.Authoritative:
 			return answer{}, badReply("the server does not do recursion")
-		case denied || a.hasSOA:
+		case a.noSuchName || a.soa != nil:
 			return a, nil
 		case name == asked:
 			return answer{}, badReply("an empty reply with no SOA, such as a referral")

@@ -1,16 +1,16 @@
 package verify
 
 import (
-	"context"
+	"cmp"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/publicsuffix"
+	lru "github.com/hashicorp/golang-lru/v2"
 
-	"spoofwall/agent/ranges"
 	"spoofwall/rules"
 )
 
@@ -23,7 +23,7 @@ const (
 	Truthful        // It verified one.
 	Denies          // It said that they are not genuine.
 	Fails           // It gave no answer.
-	NoTest          // No genuine address is known.
+	NoTest          // No genuine address is known, and it knows no witness.
 )
 
 func (t Trust) String() string {
@@ -39,10 +39,10 @@ const (
 	canaryFor = 24 * time.Hour
 	// checkGap keeps a flood of lookups from causing a flood of checks.
 	checkGap = 200 * time.Millisecond
-	// stragglers is how long other canaries may take once one has verified.
-	stragglers = 100 * time.Millisecond
 	// deadAfter timeouts in a row, and a failed check, end the waiting for more.
 	deadAfter = 100
+	// maxZones is how many zones are remembered to exist.
+	maxZones = 4096
 )
 
 // Check is the outcome of one test of a resolver.
@@ -51,17 +51,46 @@ type Check struct {
 	Operator string
 	Trust    Trust
 	Started  time.Time
+	// Doubts are the zones in which its "no" does not count, even if it is
+	// Truthful in the others.
+	Doubts []Doubt
+	// Mended is true if it is trusted somewhere that it was not before.
+	Mended bool
+}
+
+// Fault says in words what the resolver got wrong, or is empty.
+func (c Check) Fault() string {
+	var faults []string
+	if c.Trust.Bad() {
+		faults = append(faults, c.Trust.String())
+	}
+	for _, d := range c.Doubts {
+		faults = append(faults, d.String())
+	}
+	return strings.Join(faults, "; ")
 }
 
 type resolver struct {
-	v        *Verifier
-	addr     netip.AddrPort
-	canaries chan struct{} // bounds the canary lookups in flight
-	silence  atomic.Int32  // timeouts since the last reply
+	v       *Verifier
+	addr    netip.AddrPort
+	slots   chan struct{} // bounds the questions about canaries and witnesses in flight
+	silence atomic.Int32  // timeouts since the last reply
 	// recoveries counts the good checks that came after a bad one.
 	recoveries atomic.Int32
-	// standings is guarded by v.mu.
+	asked      atomic.Uint32 // picks the next unused record type
+	cacheless  atomic.Bool
+	zones      *lru.Cache[string, time.Time] // when each was last seen to exist
+
+	// These are guarded by v.mu.
 	standings map[string]*standing
+	memory    Memory
+}
+
+func newResolver(v *Verifier, addr netip.AddrPort) *resolver {
+	r := &resolver{v: v, addr: addr, slots: make(chan struct{}, canarySlots), standings: map[string]*standing{}}
+	r.zones, _ = lru.New[string, time.Time](maxZones)
+	r.asked.Store(rand.Uint32N(unusedTypes)) // The cache may hold an earlier run's questions.
+	return r
 }
 
 // standing is what is known about one resolver for one operator.
@@ -70,7 +99,8 @@ type standing struct {
 	ended     time.Time
 	trustedAt time.Time     // the start of the last good check, unless one has denied since
 	running   chan struct{} // closed when the check under way ends
-	blocked   []string      // the domains and reverse zones in which no genuine name resolves
+	doubts    []Doubt       // those of the last check that got an answer
+	doubted   time.Time     // when that check ended
 	following bool          // a follow-up check is on its way
 }
 
@@ -137,100 +167,84 @@ func (r *resolver) start(rule *rules.Rule, vouches bool) <-chan struct{} {
 	}
 	check := Check{Resolver: r.addr, Operator: rule.Operator, Started: time.Now()}
 	go func() {
-		var blocked []string
-		check.Trust, blocked = r.test(rule, addrs)
+		check.Trust, check.Doubts = r.test(rule, addrs)
 		r.v.mu.Lock()
-		if slices.ContainsFunc(blocked, func(domain string) bool { return !slices.Contains(s.blocked, domain) }) {
-			check.Trust = Denies // Once, which takes back the bans that the block may have caused.
+		news := r.conclude(s, check, vouches)
+		r.v.mu.Unlock()
+		// The news goes out before the waiting lookups go on, so that it is
+		// not taken for news about their bans.
+		for _, c := range news {
+			if r.v.ctx.Err() == nil {
+				r.v.opts.OnCheck(c)
+			}
 		}
-		if check.Trust == Truthful && len(blocked) < len(s.blocked) {
-			r.recoveries.Add(1)
-		}
-		if check.Trust != Fails {
-			s.blocked = blocked
-		}
-		if check.Trust == Truthful && s.last.Trust.Bad() {
-			r.recoveries.Add(1)
-		}
-		s.last, s.ended, s.running = check, time.Now(), nil
-		if check.Trust == Truthful && vouches {
-			s.trustedAt = check.Started
-		} else if check.Trust == Denies {
-			s.trustedAt = time.Time{}
-		}
+		r.v.mu.Lock()
+		s.running = nil
 		r.v.mu.Unlock()
 		close(running)
-		if r.v.ctx.Err() == nil {
-			r.v.opts.OnCheck(check)
-		}
 	}()
 	return running
 }
 
-// test looks up genuine addresses. One that is denied shows that the reverse
-// zone of its family, or the domain of its name, is blocked. But if another
-// there is verified, it has only been retired.
-func (r *resolver) test(rule *rules.Rule, addrs []netip.Addr) (trust Trust, blocked []string) {
-	if len(addrs) == 0 {
-		return NoTest, nil
+// conclude takes in a check, and returns what OnCheck is to hear. The caller
+// holds v.mu.
+func (r *resolver) conclude(s *standing, check Check, vouches bool) (news []Check) {
+	// A new doubt is reported once as a bad check, so that the bans which it
+	// may have caused are taken back, or at least stay on probation.
+	worst := Truthful
+	for _, d := range check.Doubts {
+		old := doubtAbout(s.doubts, d.Zone)
+		if isNew := old == nil || old.Trust != d.Trust; isNew && worst != Denies {
+			worst = d.Trust
+		}
 	}
-	ctx, cancel := context.WithCancel(r.v.ctx)
-	defer cancel()
-	type result struct {
-		Lookup
-		zone string
-	}
-	lookups := make(chan result, len(addrs))
-	for _, addr := range addrs {
-		go func() {
-			r.canaries <- struct{}{}
-			defer func() { <-r.canaries }()
-			lookups <- result{r.lookup(ctx, addr), reverseZone(addr)}
-		}()
-	}
-	trust = Fails
-	var working []string
-	for range addrs {
-		switch l := <-lookups; {
-		case slices.ContainsFunc(l.Confirmed, rule.Owns):
-			if trust != Truthful {
-				defer time.AfterFunc(stragglers, cancel).Stop()
-			}
-			trust, working = Truthful, append(working, l.zone, domainOf(l.Confirmed[0]))
-		case l.Fault == "":
-			if i := slices.IndexFunc(l.PTR, rule.Owns); i >= 0 {
-				blocked, working = append(blocked, domainOf(l.PTR[i])), append(working, l.zone)
-			} else {
-				blocked = append(blocked, l.zone)
-			}
-			if trust == Fails {
-				trust = Denies
+	if check.Trust == Truthful {
+		check.Mended = s.last.Trust.Bad()
+		for _, old := range s.doubts {
+			if doubtAbout(check.Doubts, old.Zone) == nil {
+				check.Mended = true
+				r.memory.mend(old, s.doubted)
 			}
 		}
 	}
-	slices.Sort(blocked)
-	return trust, slices.DeleteFunc(slices.Compact(blocked), func(domain string) bool { return slices.Contains(working, domain) })
-}
-
-// domainOf returns the registered domain of a name that fits a host mask.
-func domainOf(name string) string {
-	domain, _ := publicsuffix.EffectiveTLDPlusOne(strings.ToLower(name)) // No mask fits a bare suffix.
-	return domain
-}
-
-func reverseZone(addr netip.Addr) string {
-	if ranges.Untranslated(addr).Is4() {
-		return "in-addr.arpa"
+	if check.Mended {
+		r.recoveries.Add(1)
 	}
-	return "ip6.arpa"
+	s.last, s.ended = check, time.Now()
+	if check.Trust != Fails {
+		s.doubts, s.doubted = check.Doubts, s.ended
+	}
+	if check.Trust == Truthful && vouches {
+		s.trustedAt = check.Started
+	} else if check.Trust == Denies {
+		s.trustedAt = time.Time{}
+	}
+
+	if check.Trust != Truthful || worst == Truthful {
+		return []Check{check}
+	}
+	bad := check
+	bad.Trust = worst
+	if worst == Fails {
+		return []Check{bad}
+	}
+	return []Check{bad, check}
 }
 
-// blocks reports whether the resolver is known to deny an operator's genuine
-// names in a domain or reverse zone.
-func (r *resolver) blocks(owner *rules.Rule, domain string) bool {
+// vouchIn is vouch for one zone, and names the witness behind any distrust.
+func (r *resolver) vouchIn(rule *rules.Rule, zone string) (trust Trust, witness string) {
+	trust = r.vouch(rule)
 	r.v.mu.Lock()
 	defer r.v.mu.Unlock()
-	return slices.Contains(r.standing(owner.Operator).blocked, domain)
+	s := r.standing(rule.Operator)
+	switch d := doubtAbout(s.doubts, zone); {
+	case trust == Truthful && d != nil:
+		return d.Trust, d.String()
+	case trust == Denies && len(s.doubts) > 0:
+		return trust, cmp.Or(d, &s.doubts[0]).String()
+	default:
+		return trust, ""
+	}
 }
 
 // followUp arranges a check that starts after now. A resolver that began to

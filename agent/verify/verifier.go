@@ -14,7 +14,7 @@ import (
 	"spoofwall/rules"
 )
 
-// At most openSlots + pacedSlots + canarySlots queries are in flight, which
+// At most openSlots + pacedSlots + canarySlots queries, and one for each check, are in flight, which
 // stays under the 150 that dnsmasq allows.
 const (
 	openSlots = 112
@@ -94,7 +94,7 @@ func (v *Verifier) Configure(settings Settings) {
 	defer v.mu.Unlock()
 	var resolvers []*resolver
 	for _, addr := range settings.Resolvers {
-		r := &resolver{v: v, addr: addr, canaries: make(chan struct{}, canarySlots), standings: map[string]*standing{}}
+		r := newResolver(v, addr)
 		if i := slices.IndexFunc(v.resolvers, func(old *resolver) bool { return old.addr == addr }); i >= 0 {
 			r = v.resolvers[i]
 		}
@@ -184,7 +184,7 @@ func (v *Verifier) resolve(addr netip.Addr, rule *rules.Rule) (best Lookup, by *
 			}
 		}
 		if needsTrust {
-			l.Trust = r.vouchAll(rule, addr, l)
+			l.Trust, l.Witness = r.vouchAll(rule, addr, &l)
 		}
 		if len(l.Confirmed) > 0 || l.Fault == "" && (!needsTrust || l.Trust == Truthful) {
 			return l, r
@@ -218,34 +218,34 @@ func (r *resolver) mergedLookup(addr netip.Addr, rule *rules.Rule) Lookup {
 		return Lookup{Checked: time.Now(), Resolver: r.addr, Rules: r.v.settings.Load().Rules,
 			Fault: Timeout, Error: "the resolver has stopped answering"}
 	}
-	l, _, _ := r.v.merged.Do(r.addr.String()+" "+addr.String(), func() (any, error) { return r.lookup(r.v.ctx, addr), nil })
+	l, _, _ := r.v.merged.Do(r.addr.String()+" "+addr.String(), func() (any, error) { return r.clientLookup(addr), nil })
 	return l.(Lookup)
 }
 
 // vouchAll also wants trust for each other operator whose name was denied: the
 // address may be that operator's, behind a resolver that blocks its domain.
-func (r *resolver) vouchAll(claimed *rules.Rule, addr netip.Addr, l Lookup) Trust {
-	trust := r.vouch(claimed)
-	if trust == Truthful && r.blocks(claimed, reverseZone(addr)) {
-		trust = Denies
-	}
+func (r *resolver) vouchAll(claimed *rules.Rule, addr netip.Addr, l *Lookup) (trust Trust, witness string) {
+	trust, witness = r.vouchIn(claimed, reverseZone(addr))
 	for _, name := range l.PTR {
 		owner := l.Rules.Owner(name)
 		if trust != Truthful || owner == nil || len(l.Confirmed) > 0 {
 			break
 		}
-		if other := r.vouch(owner); other != NoTest {
-			trust = other
-		}
-		if r.blocks(owner, domainOf(name)) {
-			trust = Denies
+		if other, by := r.vouchIn(owner, domainOf(name)); other != NoTest {
+			trust, witness = other, by
 		}
 	}
 	// A good check does not vouch for what the resolver said before it mended.
-	if trust == Truthful && l.recoveries != r.recoveries.Load() {
-		return Fails
+	switch {
+	case trust != Truthful:
+		return trust, witness
+	case l.recoveries != r.recoveries.Load():
+		return Fails, ""
+	case r.recall().mayBeLeftOver(l):
+		return Fails, "its cache may still hold the denials from when it lied"
+	default:
+		return Truthful, ""
 	}
-	return trust
 }
 
 // Probe tests, for the status, each resolver that failed its last check longer
@@ -256,7 +256,8 @@ func (v *Verifier) Probe(age time.Duration) {
 	for _, r := range v.resolvers {
 		for _, rule := range v.settings.Load().Rules.Rules {
 			s := r.standing(rule.Operator)
-			if s.last.Trust == Unchecked && rule.Bans() && rule.UsesDNS() || s.last.Trust.Bad() && time.Since(s.ended) >= age {
+			faulty := s.last.Trust.Bad() || len(s.last.Doubts) > 0
+			if s.last.Trust == Unchecked && rule.Bans() && rule.UsesDNS() || faulty && time.Since(s.ended) >= age {
 				r.start(rule, false)
 			}
 		}

@@ -1,6 +1,6 @@
 # Ahrefs.
 # Risk of "ban": low. A site audit that fails both checks may still be one you ordered.
-# No canary is shipped: impostors stay unknown until a genuine visit is verified.
+# No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: ahrefs
 on_impostor: observe
 classes:

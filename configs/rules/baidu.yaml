@@ -1,6 +1,6 @@
 # Baidu. It supports only DNS.
 # Risk of "ban": high. Some genuine addresses have no reverse name, or one that does not resolve back.
-# No canary is shipped: impostors stay unknown until a genuine visit is verified.
+# No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: baidu
 on_impostor: observe
 classes:

@@ -1,7 +1,7 @@
 # Common Crawl.
 # Risk of "ban": its IPv6 addresses have no reverse names, so without the list
 # (offline, or never downloaded) the real robot is an impostor there.
-# No canary is shipped: impostors stay unknown until a genuine visit is verified.
+# No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: commoncrawl
 on_impostor: observe
 classes:

@@ -9,7 +9,18 @@ window: 10m
 ban_times: [15m, 4h, 2d]  # the first ban, the second, and all later ones
 
 # Never banned, even with no DNS and no downloads. They prove nothing.
-networks: [66.249.64.0/19, 192.178.4.0/22, "2001:4860:4801::/48"]
+# Google has held these for many years, and rents out none of them.
+networks:
+  - 64.233.160.0/19
+  - 66.102.0.0/20
+  - 66.249.64.0/19
+  - 72.14.192.0/18
+  - 74.125.0.0/16
+  - 108.177.0.0/17
+  - 142.250.0.0/15
+  - 192.178.0.0/15
+  - 209.85.128.0/17
+  - 2001:4860::/32
 network_lists:
   # All of Google's space would shelter every rented Cloud machine.
   - list: https://www.gstatic.com/ipranges/goog.json
@@ -17,12 +28,17 @@ network_lists:
 
 # A resolver's "no" counts only while it verifies one of these.
 canaries: [66.249.66.1, 66.249.68.32]
+# Each domain and its "www" test the resolver too. This domain may have neither.
+witnesses: [lh3.googleusercontent.com]
 
 # Google lists all of its space, so a reverse zone that never answers is no escape.
 failing_reverse_is_impostor: true
 
+# Not "Google*", which is also in people's apps and in programs that anyone runs.
+any_robot: [Googlebot*, GoogleOther*, AdsBot-Google*, Mediapartners-Google*, Storebot-Google*]
+
 # A feed reader that ends its own name with "Googlebot".
-except: [gwene.org]
+borrowers: [gwene.org]
 # Anyone's rented machine has such a name, and it resolves back.
 except_hosts: ["*.bc.googleusercontent.com"]
 
@@ -70,10 +86,16 @@ classes:
       - {name: Google-Site-Verification, purpose: ownership checks, robots_txt: ignores}
       - {name: Google-CWS, purpose: Chrome Web Store, robots_txt: ignores}
       - {name: Google-Pinpoint, purpose: Pinpoint sources, robots_txt: ignores}
-      - {name: GoogleMessages, purpose: link previews, robots_txt: ignores}
       - {name: Google-GeminiNotebook, purpose: notebook sources, robots_txt: ignores}
       - {name: Google-NotebookLM, purpose: retired}
       - {name: google-speakr, purpose: retired}
+
+  # The Messages app appears to make link previews on the reader's own phone.
+  - name: device
+    accepts: [fetcher, common, special]
+    observe_only: true
+    robots:
+      - {name: GoogleMessages, purpose: link previews, robots_txt: ignores}
 
   # App Engine and Apps Script customers share these hosts: never banned, never a crawler.
   - name: customer-fetcher
@@ -95,6 +117,7 @@ examples:
   match:
     - Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)
     - Googlebot
+    - Googlebot-Something/1.0
     - AdsBot-Google (+http://www.google.com/adsbot.html)
   no_match:
     - ExampleReader/1.0 (like FeedFetcher-Google)

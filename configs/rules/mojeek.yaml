@@ -1,6 +1,6 @@
 # Mojeek.
 # Risk of "ban": low, but its few addresses make a canary easy to outlive.
-# No canary is shipped: impostors stay unknown until a genuine visit is verified.
+# No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: mojeek
 on_impostor: observe
 classes:

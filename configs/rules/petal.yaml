@@ -1,6 +1,6 @@
 # Huawei's Petal Search. It supports only DNS.
 # Risk of "ban": it has crawled from a domain that its documentation did not name.
-# No canary is shipped: impostors stay unknown until a genuine visit is verified.
+# No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: petal
 on_impostor: observe
 classes:

@@ -1,6 +1,6 @@
 # Seznam.
 # Risk of "ban": its reverse names may not resolve back, which leaves only the list.
-# No canary is shipped: impostors stay unknown until a genuine visit is verified.
+# No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: seznam
 on_impostor: observe
 classes:

@@ -22,12 +22,14 @@ const (
 	DenyAll             // NXDOMAIN with an SOA, which one reply cannot tell from the truth
 	Blocked             // authoritative NXDOMAIN without an SOA
 	Sinkhole            // every address is 0.0.0.0 or ::, and other types are empty without an SOA
+	DenyEmpty           // NOERROR with an SOA and no records
+	DenyAsZone          // NXDOMAIN with an SOA of the filtered zone
 )
 
 func (f Fault) String() string {
 	return [...]string{
 		"None", "Timeout", "ServFail", "Refused", "Referral", "Truncated",
-		"TruncatedUDP", "WrongQuestion", "DenyAll", "Blocked", "Sinkhole",
+		"TruncatedUDP", "WrongQuestion", "DenyAll", "Blocked", "Sinkhole", "DenyEmpty", "DenyAsZone",
 	}[f]
 }
 
@@ -35,7 +37,7 @@ func (f Fault) String() string {
 const maxAliases = 11
 
 // Answer counts a query and returns its reply, or nil for silence. It uses no
-// socket and no clock, so it works inside a testing/synctest bubble.
+// socket, so it works inside a testing/synctest bubble.
 func (z *Zone) Answer(query *dns.Msg, tcp bool) *dns.Msg {
 	reply := new(dns.Msg).SetReply(query)
 	reply.RecursionAvailable = true
@@ -43,7 +45,7 @@ func (z *Zone) Answer(query *dns.Msg, tcp bool) *dns.Msg {
 		reply.Rcode = dns.RcodeFormatError
 		return reply
 	}
-	if !z.resolve(reply, tcp) {
+	if !z.respond(reply, tcp) {
 		return nil
 	}
 	limit := dns.MinMsgSize
@@ -62,15 +64,10 @@ func (z *Zone) Answer(query *dns.Msg, tcp bool) *dns.Msg {
 // resolve follows the question's aliases, and reports whether to reply at all.
 func (z *Zone) resolve(reply *dns.Msg, tcp bool) bool {
 	name, qtype := reply.Question[0].Name, reply.Question[0].Qtype
-	z.mu.Lock()
-	defer z.mu.Unlock()
-	z.queries++
-	z.asked[dns.CanonicalName(name)]++
-
 	for range maxAliases {
 		key := dns.CanonicalName(name)
-		if fault := z.faultOf(key); fault != None && (fault != TruncatedUDP || !tcp) {
-			fault.spoil(reply, name, qtype)
+		if fault, zone := z.faultOf(key); fault != None && (fault != TruncatedUDP || !tcp) {
+			fault.spoil(reply, name, zone, qtype)
 			return fault != Timeout
 		}
 		n, exists := z.nodes[key]
@@ -93,16 +90,16 @@ func (z *Zone) resolve(reply *dns.Msg, tcp bool) bool {
 	return true
 }
 
-func (z *Zone) faultOf(name string) Fault {
+func (z *Zone) faultOf(name string) (fault Fault, zone string) {
 	for i, end := 0, false; !end; i, end = dns.NextLabel(name, i) {
 		if fault := z.faults[name[i:]]; fault != None {
-			return fault
+			return fault, name[i:]
 		}
 	}
-	return z.faults["."]
+	return z.faults["."], "."
 }
 
-func (f Fault) spoil(reply *dns.Msg, name string, qtype uint16) {
+func (f Fault) spoil(reply *dns.Msg, name, zone string, qtype uint16) {
 	switch f {
 	case ServFail:
 		reply.Rcode, reply.Answer = dns.RcodeServerFailure, nil
@@ -117,6 +114,11 @@ func (f Fault) spoil(reply *dns.Msg, name string, qtype uint16) {
 		deny(reply, dns.RcodeNameError)
 	case DenyAll:
 		deny(reply, dns.RcodeNameError)
+	case DenyEmpty:
+		deny(reply, dns.RcodeSuccess)
+	case DenyAsZone:
+		deny(reply, dns.RcodeNameError)
+		reply.Ns[0].Header().Name = zone
 	case Blocked:
 		reply.Rcode, reply.Authoritative = dns.RcodeNameError, true
 	case Sinkhole:

@@ -16,8 +16,10 @@ import (
 // may be changed while it is served. Names need no trailing dot.
 type Zone struct {
 	mu      sync.Mutex
-	nodes   map[string]node  // by canonical name
-	faults  map[string]Fault // by canonical suffix
+	nodes   map[string]node         // by canonical name
+	faults  map[string]Fault        // by canonical suffix
+	cache   map[dns.Question]cached // nil unless Cache was called
+	maxTTL  time.Duration
 	delay   time.Duration
 	asked   map[string]int // by canonical name
 	queries int
@@ -114,6 +116,21 @@ func (z *Zone) Canaries() {
 		for _, addr := range addrs {
 			z.Host(netip.MustParseAddr(addr), strings.Replace(pattern, "*", strings.ReplaceAll(addr, ".", "-"), 1))
 		}
+	}
+}
+
+// Witnesses adds names that every resolver on the internet knows, and a closed
+// network's does not. They too are only ever the content of an answer.
+func (z *Zone) Witnesses() {
+	for addr, name := range map[string]string{
+		"8.8.8.8": "dns.google", "2001:4860:4860::8888": "dns.google",
+		"1.1.1.1": "one.one.one.one", "2606:4700:4700::1111": "one.one.one.one",
+	} {
+		z.Host(netip.MustParseAddr(addr), name)
+	}
+	for _, name := range []string{"google.com", "www.google.com", "www.googlebot.com", "lh3.googleusercontent.com",
+		"yandex.ru", "yandex.com", "www.yandex.com", "avatars.mds.yandex.net", "www.msn.com", "www.apple.com"} {
+		z.Forward(name, netip.MustParseAddr("198.51.100.80"))
 	}
 }
 

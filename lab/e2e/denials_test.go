@@ -1,0 +1,81 @@
+package e2e
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"spoofwall/agent/banlog"
+	"spoofwall/agent/policy"
+	"spoofwall/agent/verify"
+	"spoofwall/lab/fakedns"
+	"spoofwall/lab/rig"
+)
+
+var adsBot = client{ip("192.0.2.3"), "AdsBot-Google (+http://www.google.com/adsbot.html)", verify.Confirmed}
+
+func TestDenialsBehindAWarmUnbound(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		name, denied string
+		onInternet   bool
+		witness      string
+		held, banned []client
+	}{
+		{"IPv6 reverse names", "ip6.arpa", true, "2001:4860:4860::8888", []client{googlebot6, yandexbot6}, []client{nameless, foreign, forged}},
+		{"a domain of Google's", "google.com", true, "google.com", []client{adsBot}, impostors},
+		{"a domain of Yandex's", "yandex.net", true, "yandex.net", []client{yandexbot6}, impostors},
+		{"everything", ".", true, "except from its cache", crawlers, nil},
+		{"everything, and only the canaries were known", ".", false, "except from its cache", crawlers, nil},
+		{"nothing, and only the canaries are known", "invalid", false, "", nil, impostors},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := newServer(t)
+			s.zone.Host(adsBot.addr, "rate-limited-proxy-192-0-2-3.google.com")
+			if c.onInternet {
+				s.zone.Witnesses()
+			}
+			s.unbound()
+			// These leave every canary and witness in the cache, and nothing in the daemon.
+			for _, robot := range []string{rig.Googlebot, rig.YandexBot} {
+				s.must(s.Write("earlier.log", lines(time.Now(), client{addr: numbered(9).addr, agent: robot})))
+				s.scanByAddress("earlier.log")
+			}
+			s.zone.FailZone(c.denied, fakedns.DenyAll)
+
+			s.start()
+			s.visit(slices.Concat(c.held, c.banned)...)
+			s.await(banlog.Ban, c.banned...)
+			s.dropped(c.banned...)
+			scanned := s.scanByAddress("access.log")
+			for _, held := range c.held {
+				for _, r := range []banlog.Record{s.await("wait", held), scanned[held.addr]} {
+					if r.Event != "wait" || r.Reason != verify.Untrusted {
+						t.Errorf("a crawler has the record %+v", r)
+					}
+					s.contains(r.Evidence.Witness, c.witness)
+				}
+			}
+			for _, banned := range c.banned {
+				if r := scanned[banned.addr]; r.Decision != policy.Ban || r.Reason != banned.reason {
+					t.Errorf("scan gives %s the record %+v", banned.addr, r)
+				}
+			}
+			s.served(c.held...)
+			s.banCount(0, c.held...)
+		})
+	}
+}
+
+// scanByAddress returns what "spoofwall scan" decides about each address of a log.
+func (s *server) scanByAddress(log string) map[netip.Addr]banlog.Record {
+	s.t.Helper()
+	all, err := rig.Decode[banlog.Record](s.do("scan", "--json", s.Path(log)))
+	s.must(err)
+	records := map[netip.Addr]banlog.Record{}
+	for _, r := range all {
+		records[r.IP] = r
+	}
+	return records
+}
