@@ -91,22 +91,22 @@ func (r *resolver) lookup(ctx context.Context, addr netip.Addr) Lookup {
 	return l
 }
 
-// clientLookup is a lookup whose denials have been cross-examined.
-func (r *resolver) clientLookup(addr netip.Addr) Lookup {
-	l := r.lookup(r.v.ctx, addr)
+// examine turns a denial that gives itself away into a fault. It comes after the
+// resolver's test, on whose findings it depends.
+func (r *resolver) examine(l *Lookup) {
 	if l.Fault != "" || len(l.Confirmed) > 0 {
-		return l
+		return
 	}
 	// Only a forger has more than a few, and each may take time.
 	for _, denial := range l.denials[:min(len(l.denials), maxExamined)] {
 		if f := r.crossExamine(denial); f != nil {
 			l.Fault, l.Error = f.reason, denial.name+": "+f.text
-			// The address's own zone can act like this too, and that is no way out.
-			l.reverseFailed = len(l.PTR) == 0
-			break
+			// An impostor's own reverse zone can act like this too, and that is no way out.
+			resolversOwn := denial.soa == nil || l.Checked.Before(r.recall().LiesCachedUntil)
+			l.reverseFailed = len(l.PTR) == 0 && !resolversOwn
+			return
 		}
 	}
-	return l
 }
 
 // forward resolves a name in the family of the client's address, and notes a

@@ -186,6 +186,9 @@ func (v *Verifier) resolve(addr netip.Addr, rule *rules.Rule) (best Lookup, by *
 		if needsTrust {
 			l.Trust, l.Witness = r.vouchAll(rule, addr, &l)
 		}
+		if l.Trust == Truthful {
+			r.examine(&l)
+		}
 		if len(l.Confirmed) > 0 || l.Fault == "" && (!needsTrust || l.Trust == Truthful) {
 			return l, r
 		}
@@ -218,7 +221,7 @@ func (r *resolver) mergedLookup(addr netip.Addr, rule *rules.Rule) Lookup {
 		return Lookup{Checked: time.Now(), Resolver: r.addr, Rules: r.v.settings.Load().Rules,
 			Fault: Timeout, Error: "the resolver has stopped answering"}
 	}
-	l, _, _ := r.v.merged.Do(r.addr.String()+" "+addr.String(), func() (any, error) { return r.clientLookup(addr), nil })
+	l, _, _ := r.v.merged.Do(r.addr.String()+" "+addr.String(), func() (any, error) { return r.lookup(r.v.ctx, addr), nil })
 	return l.(Lookup)
 }
 
