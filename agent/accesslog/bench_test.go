@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -125,7 +126,7 @@ func TestParseDoesNotAllocate(t *testing.T) {
 }
 
 func TestHostileLinesTakeLinearWork(t *testing.T) {
-	layouts := append(builtinLayouts(""), must(compilePasted(`$http_a $http_b $http_c $remote_addr - $remote_user [$time_local] "$http_user_agent"`)))
+	layouts := append(slices.Concat(knownLayouts(), namedLayouts()), must(compilePasted(`$http_a $http_b $http_c $remote_addr - $remote_user [$time_local] "$http_user_agent"`)))
 	for name, line := range hostileLines(256 << 10) {
 		for _, l := range layouts {
 			var p Parser

@@ -7,12 +7,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 const (
 	jsonName    = "json"
 	w3cName     = "w3c"
 	haproxyName = "haproxy"
+	customName  = "custom"
 
 	// Parts that the formats below share.
 	common      = `$remote_user [$time_local] "$request" $status $body_bytes_sent`
@@ -31,35 +33,34 @@ const (
 type builtin struct {
 	template string
 	traits
-	onlyByName bool // it looks just like another format
 }
 
-// builtins is in order of precedence. Where several read a line alike, the
-// first names it; one that fits but refuses the line overrules those after it.
-var builtins = []builtin{
-	{template: combined, traits: traits{name: "combined-unescaped", escape: escapeNone, newlines: true, sign: emptyUser.Match}},
+// shorthands are names for formats that are recognised by their shape. Of those
+// that fit a recognised line, the first lends its name.
+var shorthands = []builtin{
+	{combined + forwarded, traits{name: "main"}},
+	{combined, traits{name: "combined", tail: tailOptional}},
+	{combined, traits{name: "combined-unescaped", escape: escapeNone, newlines: true}},
+	{combined, traits{name: "ingress-nginx", tail: tailRequired}},
+	{combined, traits{name: "varnish", tail: tailOptional}},
+	{`$http_cf_connecting_ip - ` + common + headers + forwarded, traits{name: "cloudpanel-cloudflare"}},
+	{bitrixStart + `$status "$request" $body_bytes_sent` + headers + forwarded, traits{name: "bitrix"}},
+	{bitrixStart + `"$request" $status $bytes_sent` + headers, traits{name: "bitrix", tail: tailOptional}},
+	{`$remote_addr - $remote_user [$time_local] $request "$status" $body_bytes_sent` + headers + forwarded, traits{name: "hestia"}},
+	{`["$server_name"] ` + combined, traits{name: "litespeed", tail: tailOptional}},
+	{combined, traits{name: "litespeed", tail: tailOptional}},
+	{`$remote_addr $_host ` + common + headers, traits{name: "lighttpd", tail: tailOptional}},
+	{`$_host ` + combined, traits{name: "vhost_combined", tail: tailOptional, sign: defaultPortFirst}},
+	{`$http_host ` + combined, traits{name: "prefixed", tail: tailOptional}},
+	{`$http_x_forwarded_for ` + combined, traits{name: "xff-first", tail: tailOptional}},
+}
+
+// known are the formats that shapes do not reveal: they escape in their own
+// way, or have several addresses, or the peer after the request. The first that
+// fits a line says why it is refused.
+var known = []builtin{
 	{template: combined + ` $_number "$_text" "$_text" ${_number}ms`, traits: traits{name: "traefik", escape: escapeNone, sign: endsLikeTraefik, hint: traefikHint}},
-	{template: combined + forwarded, traits: traits{name: "main"}},
-	{template: combined, traits: traits{name: "combined"}},
-	{template: combined, traits: traits{name: "combined", tail: tailRequired}},
-	{template: combined, traits: traits{name: "ingress-nginx", tail: tailRequired}, onlyByName: true},
-	{template: combined, traits: traits{name: "varnish", tail: tailOptional}, onlyByName: true},
-	{template: `$http_cf_connecting_ip - ` + common + headers + forwarded, traits: traits{name: "cloudpanel-cloudflare"}, onlyByName: true},
-	{template: bitrixStart + `$status "$request" $body_bytes_sent` + headers + forwarded, traits: traits{name: "bitrix"}},
-	{template: bitrixStart + `"$request" $status $bytes_sent` + headers, traits: traits{name: "bitrix", tail: tailOptional}},
-	{template: `$remote_addr - $remote_user [$time_local] $request "$status" $body_bytes_sent` + headers + forwarded, traits: traits{name: "hestia"}},
-	{template: `["$server_name"] ` + combined, traits: traits{name: "litespeed", tail: tailOptional}},
 	{template: `"` + combined + `"`, traits: traits{name: "litespeed"}},
-	{template: combined, traits: traits{name: "litespeed", tail: tailOptional}, onlyByName: true},
-
-	// These four differ only in what precedes the time, which clients help to write.
-	{template: `$_host ` + combined, traits: traits{name: "vhost_combined", tail: tailOptional, sign: defaultPortFirst}},
-	{template: `$_text, ` + combined, traits: traits{tail: tailOptional, refusal: peerList}},
-	{template: `$http_host ` + combined, traits: traits{name: "prefixed", tail: tailOptional, sign: plainPrefix.Match}},
-	{template: `$remote_addr $_host ` + common + headers, traits: traits{name: "lighttpd", tail: tailOptional, sign: nameSecond}},
-	{template: `$http_x_forwarded_for ` + combined, traits: traits{name: "xff-first", tail: tailOptional}, onlyByName: true},
-
-	{template: `$remote_addr $_host ` + common, traits: traits{refusal: noUserAgent}},
 	{template: `[$time_local] $upstream_cache_status $upstream_status ` + npmRequest + `[Sent-to $_text] ` + npmHeaders, traits: traits{name: "nginx-proxy-manager", tail: tailOptional}},
 	{template: `[$time_local] ` + npmRequest + npmHeaders, traits: traits{name: "nginx-proxy-manager", tail: tailOptional}},
 	{template: envoyStart + envoyMiddle, traits: traits{escape: escapeNone, refusal: envoyNoPeer, sign: endsInQuote}},
@@ -84,14 +85,7 @@ func haproxy(end string, refusal fault) builtin {
 	}
 }
 
-var (
-	// nginx writes an absent user as nothing only when told how to escape.
-	emptyUser = regexp.MustCompile(`^\S{1,64} -  \[[^\[\]]{26}\] "`)
-	// One word, a list, or Docker Compose's "web-1 |". Free text before an
-	// address could as well be an error message that quotes a client.
-	plainPrefix = regexp.MustCompile(`^(\S*, )*\S*( +\|)? [0-9a-fA-F:.]+ - `)
-	traefikEnd  = regexp.MustCompile(`" \d+ "[^"]*" "[^"]*" \d+ms$`)
-)
+var traefikEnd = regexp.MustCompile(`" \d+ "[^"]*" "[^"]*" \d+ms$`)
 
 func endsLikeTraefik(line []byte) bool {
 	return bytes.HasSuffix(line, []byte("ms")) && traefikEnd.Match(line[max(len(line)-1024, 0):])
@@ -100,23 +94,16 @@ func endsLikeTraefik(line []byte) bool {
 // defaultPortFirst shows that the server wrote the first field: browsers leave
 // these ports out of Host.
 func defaultPortFirst(line []byte) bool {
-	first, _, _ := bytes.Cut(line, []byte(" "))
-	return bytes.HasSuffix(first, []byte(":80")) || bytes.HasSuffix(first, []byte(":443"))
+	first := line[:wordEnd(line, 0)]
+	return hasSuffix(first, ":80") || hasSuffix(first, ":443")
 }
 
 func endsInQuote(line []byte) bool { return bytes.HasSuffix(line, []byte(`"`)) }
 
-// nameSecond is false for two addresses in a row, of which either could be the peer.
-func nameSecond(line []byte) bool {
-	_, rest, _ := bytes.Cut(line, []byte(" "))
-	second, _, _ := bytes.Cut(rest, []byte(" "))
-	return !parseAddr(second).IsValid()
-}
-
 // Names returns the names of the built-in formats.
 func Names() []string {
 	names := []string{jsonName, w3cName}
-	for _, b := range builtins {
+	for _, b := range slices.Concat(shorthands, known) {
 		if b.name != "" {
 			names = append(names, b.name)
 		}
@@ -125,15 +112,21 @@ func Names() []string {
 	return slices.Compact(names)
 }
 
-// builtinLayouts compiles the formats of one name, or with none all that can be guessed.
-func builtinLayouts(name string) (layouts []*layout) {
-	if name == "" || name == jsonName {
-		layouts = append(layouts, must(jsonLayout(Keys{})))
+// builtinLayouts compiles the formats of one name.
+func builtinLayouts(name string) []*layout {
+	if name == jsonName {
+		return []*layout{must(jsonLayout(Keys{}))}
 	}
+	return compileAll(slices.DeleteFunc(slices.Concat(shorthands, known), func(b builtin) bool { return b.name != name }))
+}
+
+var (
+	knownLayouts = sync.OnceValue(func() []*layout { return append(builtinLayouts(jsonName), compileAll(known)...) })
+	namedLayouts = sync.OnceValue(func() []*layout { return compileAll(shorthands) })
+)
+
+func compileAll(builtins []builtin) (layouts []*layout) {
 	for _, b := range builtins {
-		if name == "" && b.onlyByName || name != "" && name != b.name {
-			continue
-		}
 		layouts = append(layouts, must(b.compile()))
 	}
 	return layouts

@@ -18,6 +18,7 @@ type clock struct {
 const commonTimeLen = len("02/Jan/2006:15:04:05 -0700")
 
 // common reads 02/Jan/2006:15:04:05, with an optional fraction and zone.
+// Dashes, and the month before the day, are accepted too.
 func (c *clock) common(b []byte) (unix int64, n int) {
 	var stamp [4]uint64
 	if len(b) >= commonTimeLen {
@@ -28,14 +29,20 @@ func (c *clock) common(b []byte) (unix int64, n int) {
 			return c.minute + int64(second), commonTimeLen
 		}
 	}
-	if len(b) < 20 || b[2] != '/' || b[6] != '/' || b[11] != ':' && b[11] != ' ' {
+	if len(b) < 20 || b[6] != '/' && b[6] != '-' || b[11] != ':' && b[11] != ' ' {
 		return 0, 0
 	}
-	month := strings.Index(monthNames, string(b[3:6]))
+	day, name := b, b[3:6]
+	if b[3] == b[6] {
+		day, name = b[4:], b[:3]
+	} else if b[2] != b[6] {
+		return 0, 0
+	}
+	month := strings.Index(monthNames, string(name))
 	if month%3 != 0 {
 		return 0, 0
 	}
-	if unix, n = timeOfDay(b, 12, b[7:], month/3+1, twoDigits(b), time.Local); n == commonTimeLen && b[20] == ' ' {
+	if unix, n = timeOfDay(b, 12, b[7:], month/3+1, twoDigits(day), time.Local); n == commonTimeLen && b[20] == ' ' {
 		c.stamp, c.minute = stamp, unix-int64(twoDigits(b[18:]))
 	}
 	return unix, n

@@ -64,6 +64,15 @@ func (e escape) decode(dst, src []byte) []byte {
 	}
 }
 
+// decodeAgent is decode for a User-Agent, which CloudFront may encode twice.
+func (e escape) decodeAgent(dst, src []byte) []byte {
+	dst = e.decode(dst, src)
+	if e == escapePercent && bytes.Contains(dst, []byte("%20")) && bytes.IndexByte(dst, ' ') < 0 {
+		return e.decode(dst[:0], dst) // in place, since decoding only shortens
+	}
+	return dst
+}
+
 // appendBackslashed decodes what follows a backslash and says how long it was.
 // JSON gets \xHH too, which nginx writes when escape=json is forgotten.
 func (e escape) appendBackslashed(dst, src []byte) ([]byte, int) {

@@ -13,6 +13,10 @@ const (
 	notRequest
 	mismatch
 	ambiguous
+	twoAddresses
+	unclearFields
+	needsParent
+	amongErrors
 	strayQuote
 	continuation
 	bareReturns
@@ -48,11 +52,15 @@ var faultText = [...]string{
 	mismatch:   "the line is cut short or does not fit the log format; set format to the server's log_format or LogFormat",
 	ambiguous: "the line can be read in two ways, with different addresses or User-Agents; " +
 		"set format to the server's log_format or LogFormat, and put every request header in it in double quotes",
+	twoAddresses:  "the line has two addresses that could be the peer; set format to the server's log_format or LogFormat",
+	unclearFields: "it is not clear which fields of the line are the peer, the time and the User-Agent; set format to the server's log_format or LogFormat",
+	needsParent:   "the line must be read in order, after those before it",
+	amongErrors:   "the line is on standard error among plain messages, which can quote a client; write the access log to standard output",
 	strayQuote: "the line is cut short, or has more quotes than its format and the server does not escape them; " +
 		"log in JSON, remove escape=none in nginx, or set format to the server's log_format",
-	continuation: "the line follows an unreadable one and may be the rest of it, written by a client; remove escape=none from nginx's log_format",
+	continuation: "the line follows one that was cut off, and may be the rest of it, written by a client; remove escape=none from nginx's log_format",
 	bareReturns:  `the line holds carriage returns, so it may be many lines; convert the file with tr '\r' '\n'`,
-	tooLong:      "the parts of a split container line add up to more than 1 MiB; lower the server's limit on header size",
+	tooLong:      "the parts of a split container line add up to more than 16 MiB; lower the server's limit on header size",
 	hostNames: "this log has host names in place of addresses, and a client chooses its own name; " +
 		`set "HostnameLookups Off" or log %a in place of %h in Apache, then start a new log file`,
 	emptyPeer: "the client field is empty, so it is a request header and not the peer address; log $remote_addr in nginx or %a in Apache",

@@ -7,10 +7,11 @@
 //   - A field ends at a byte that the server escapes in values. Where a format
 //     has no such byte, every possible end is tried, and a line with two
 //     readings is refused (layout.go).
-//   - A format is recognised by trying all of them, and only from a line on
-//     which they agree (parser.go).
-//   - Built-in formats are data for the engine that reads pasted ones
-//     (builtin.go), so there is one reader to get right.
+//   - With no format given, a line is read by the shapes of its fields
+//     (sketch.go), and only if it has one address that can be the peer. What
+//     lines teach is used once several clients bear it out (recognise.go).
+//   - Built-in and recognised formats are data for the engine that reads pasted
+//     ones (builtin.go), so there is one reader to get right.
 package accesslog
 
 import (
@@ -19,7 +20,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // Spec says how a log is written. The zero value recognises it per file.
@@ -43,59 +43,35 @@ type Keys struct{ Peer, UserAgent, ForwardedFor, Time, Path, Status, Bytes strin
 
 // Format is a compiled Spec. It is safe for concurrent use.
 type Format struct {
-	candidates []candidate // in order of precedence
-	guess      bool        // the user named no format
-	w3c        bool        // a #Fields line may define the columns
-	fallback   *Format     // reads the lines that fit no candidate
-	several    bool        // more than one format was given
+	given      []*layout // in order of precedence
+	guess      bool      // no format was given
+	fallback   bool      // one was, but lines that do not fit it are recognised
+	several    bool      // more than one was
+	pasted     bool      // they spell out the server's escaping, as a name does not
+	w3c        bool      // a #Fields line may define the columns
 	fromHeader bool
 	forgery    string // how a client can forge the address, if it can
-}
-
-// candidate is one way to read a line: a layout, applied to the whole line or
-// to what follows a syslog or CRI prefix.
-type candidate struct {
-	*layout
-	wrapped bool
-	rank    int  // index in Format.candidates
-	leads   bool // may supply the answer, and not only contradict another
 }
 
 // Compile checks a Spec and prepares it for reading.
 func Compile(spec Spec) (*Format, error) {
 	text := strings.TrimSpace(spec.Format)
+	if text == "" && spec.Keys == (Keys{}) && len(spec.Others) == 0 {
+		return &Format{guess: true, w3c: true, fromHeader: spec.FromHeader}, nil
+	}
 	layouts, err := givenLayouts(text, spec)
 	if err != nil {
 		return nil, err
 	}
-	f := &Format{guess: text == "" && spec.Keys == Keys{} && len(spec.Others) == 0, several: len(spec.Others) > 0}
-	if !f.guess {
-		for _, l := range layouts {
-			f.forgery = cmp.Or(f.forgery, l.forgery)
-		}
+	f := &Format{given: layouts, fallback: spec.Fallback, several: len(spec.Others) > 0, w3c: text == w3cName}
+	for _, l := range layouts {
+		l.given = true
+		f.forgery = cmp.Or(f.forgery, l.forgery)
+		f.pasted = f.pasted || l.name == customName && !spec.Fallback
 	}
 	f.fromHeader = spec.FromHeader || f.forgery != ""
-	if spec.Fallback && !f.guess {
-		f.fallback = anyFormat()
-	}
-	f.w3c = f.guess || text == w3cName
-	for _, wrapped := range []bool{true, false} {
-		for _, l := range layouts {
-			f.candidates = append(f.candidates, candidate{layout: l, wrapped: wrapped, rank: len(f.candidates)})
-		}
-	}
 	return f, nil
 }
-
-var anyFormat = sync.OnceValue(func() *Format {
-	f := &Format{guess: true}
-	for _, wrapped := range []bool{true, false} {
-		for _, l := range builtinLayouts("") {
-			f.candidates = append(f.candidates, candidate{layout: l, wrapped: wrapped, rank: len(f.candidates)})
-		}
-	}
-	return f
-})
 
 // Forgeable reports whether the format lets a client choose the address that
 // is logged, and if so why. Its requests are then marked FromHeader. It speaks
@@ -149,7 +125,7 @@ func layoutsFor(text string, keys Keys) ([]*layout, error) {
 		l, err := compilePasted(text)
 		return []*layout{l}, err
 	}
-	if text != "" && !slices.Contains(Names(), text) {
+	if !slices.Contains(Names(), text) {
 		return nil, fmt.Errorf("unknown log format %q; paste your log_format or LogFormat, or use one of: %s",
 			text, strings.Join(Names(), ", "))
 	}

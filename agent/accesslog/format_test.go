@@ -1,11 +1,8 @@
 package accesslog
 
 import (
-	"net/netip"
 	"strings"
 	"testing"
-
-	"go4.org/netipx"
 )
 
 func TestPastedFormats(t *testing.T) {
@@ -76,36 +73,8 @@ func TestCompileErrors(t *testing.T) {
 
 func TestEveryNameCompiles(t *testing.T) {
 	for _, name := range Names() {
-		if f := newParser(t, Spec{Format: name}).format; len(f.candidates) == 0 && !f.w3c {
+		if f := newParser(t, Spec{Format: name}).format; len(f.given) == 0 && !f.w3c {
 			t.Errorf("%s reads nothing", name)
-		}
-	}
-}
-
-func TestClient(t *testing.T) {
-	var b netipx.IPSetBuilder
-	b.AddPrefix(netip.MustParsePrefix("192.0.2.0/24"))
-	trusted, _ := b.IPSet()
-	for _, c := range []struct{ peer, header, client, proxy string }{
-		{peer, "203.0.113.66", peer, ""},
-		{"192.0.2.1", peer, peer, "192.0.2.1"},
-		{"192.0.2.1", "203.0.113.66, " + peer + ",192.0.2.2", peer, "192.0.2.1"},
-		{"192.0.2.1", `junk \x22, ` + peer + ":51234", peer, "192.0.2.1"},
-		{"192.0.2.1", "[2001:db8::7]:443, ::ffff:192.0.2.2", "2001:db8::7", "192.0.2.1"},
-		{"192.0.2.1", "2001:db8::7:443", "2001:db8::7:443", "192.0.2.1"},
-		{"192.0.2.1", "-", "192.0.2.1", ""},
-		{"192.0.2.1", "192.0.2.3, 192.0.2.2", "192.0.2.3", ""},
-		{"192.0.2.1", "203.0.113.66, unknown, 192.0.2.2", "192.0.2.2", ""},
-		{"192.0.2.1", "203.0.113.66,", "192.0.2.1", ""},
-		{"192.0.2.1", "203.0.113.66 " + peer, "192.0.2.1", ""},
-	} {
-		r := mustParse(t, newParser(t, Spec{}), c.peer+" - -"+rest+` "`+c.header+`"`)
-		wantProxy, _ := netip.ParseAddr(c.proxy)
-		if client, proxy := r.Client(trusted); client.String() != c.client || proxy != wantProxy {
-			t.Errorf("%s with %q: got %s through %s", c.peer, c.header, client, proxy)
-		}
-		if client, proxy := r.Client(nil); client != r.Peer || proxy.IsValid() {
-			t.Errorf("%s with no trusted proxies: got %s through %s", c.peer, client, proxy)
 		}
 	}
 }

@@ -8,15 +8,10 @@ import (
 	"testing"
 	"time"
 	"unicode/utf8"
-
-	"go4.org/netipx"
 )
 
 // readAll parses a log and checks what every request promises.
 func readAll(t *testing.T, p *Parser, log []byte) {
-	var everyone netipx.IPSetBuilder
-	everyone.Complement()
-	trusted, _ := everyone.IPSet()
 	for line := range bytes.SplitSeq(log, []byte("\n")) {
 		before := string(line)
 		var r Request
@@ -26,8 +21,7 @@ func readAll(t *testing.T, p *Parser, log []byte) {
 			}
 			continue
 		}
-		client, _ := r.Client(trusted)
-		if !r.Peer.IsValid() || r.Peer.Is4In6() || r.Peer.Zone() != "" || !client.IsValid() ||
+		if !r.Peer.IsValid() || r.Peer.Is4In6() || r.Peer.Zone() != "" || len(r.Host()) > len(line) || len(r.ForwardedFor()) > 3*len(line) ||
 			r.Status() > 999 || r.Bytes() < 0 || bytes.Contains(r.Path(), []byte("?")) || p.Name() == "" || string(line) != before {
 			t.Fatalf("%q gave %+v", before, r)
 		}

@@ -13,7 +13,9 @@ const maxNesting = 32
 type jsonScanner struct {
 	writer    *jsonWriter // the server, if its keys gave it away
 	agentSeen bool        // a line has had the User-Agent's key
-	key       []byte      // holds a decoded key
+	// headerKeys has a bit for the rank of each peer key that has been empty, as only a header can be.
+	headerKeys uint32
+	key        []byte // holds a decoded key
 
 	jsonLine
 }
@@ -24,10 +26,14 @@ type jsonLine struct {
 	fault   fault
 	best    [roleCount]*keyNode
 	seen    [roleCount]uint32 // a bit for each rank
-	// peerFirst is set if the best peer key came before any text that a
-	// client wrote, and so cannot have been injected.
-	peerFirst, peersDiffer bool
-	message, otherLogger   bool
+	// peerFirst is set if the best peer key came before any text that a client
+	// wrote, or right after another peer key, and so cannot have been injected.
+	peerFirst bool
+	peerEnd   int // where the value of the last peer key ended
+	// Bits for the ranks of the peer keys that are empty, and of those that
+	// hold another address than the best.
+	empty, differing     uint32
+	message, otherLogger bool
 }
 
 func (p *Parser) readJSON(l *layout, line []byte, r *Request) fault {
@@ -55,10 +61,16 @@ func (p *Parser) readJSON(l *layout, line []byte, r *Request) fault {
 		return notRequest
 	case peer == nil:
 		return noPeerKey
-	case s.peersDiffer && !s.peerFirst:
+	case s.differing&^s.headerKeys != 0 && !s.peerFirst:
 		return twoPeerKeys
 	}
-	s.writer, s.agentSeen = peer.writer, s.agentSeen || s.best[roleAgent] != nil
+	if s.empty&^s.headerKeys != 0 || !s.agentSeen && s.best[roleAgent] != nil {
+		if p.forked {
+			return needsParent
+		}
+		s.headerKeys, s.agentSeen = s.headerKeys|s.empty, s.agentSeen || s.best[roleAgent] != nil
+	}
+	s.writer = peer.writer
 	if !s.agentSeen && s.writer == nil {
 		return noUserAgentKey
 	}
@@ -67,6 +79,9 @@ func (p *Parser) readJSON(l *layout, line []byte, r *Request) fault {
 			return emptyPeer
 		}
 	} else if r.Peer = ParseEndpoint(r.raw(rolePeer)); !r.Peer.IsValid() {
+		if s.writer == nil && len(r.raw(rolePeer)) == 0 { // escape=json writes nothing for an absent header
+			return emptyPeer
+		}
 		return peerFault(r.raw(rolePeer))
 	}
 	r.hasForwarded = s.best[roleForwarded] != nil || s.writer == caddy // Caddy logs every header that is sent
@@ -140,7 +155,7 @@ func (s *jsonScanner) object(line []byte, pos int, node *keyNode, depth int, r *
 		if end < 0 {
 			return -1
 		}
-		key := line[pos+1 : end-1]
+		keyStart, key := pos, line[pos+1:end-1]
 		if s.escaped && escapeJSON.usedIn(key) {
 			s.key = escapeJSON.decode(s.key[:0], key)
 			key = s.key
@@ -154,7 +169,7 @@ func (s *jsonScanner) object(line []byte, pos int, node *keyNode, depth int, r *
 			return -1
 		}
 		if child != nil && line[pos] != '{' {
-			s.record(line, pos, end, child, r)
+			s.record(line, keyStart, pos, end, child, r)
 		}
 		if pos = skipSpace(line, end); pos < len(line) && line[pos] == '}' {
 			return pos + 1
@@ -211,8 +226,9 @@ func (s *jsonScanner) string(line []byte, pos int) int {
 	return end + 1
 }
 
-// record takes the value in line[from:to] for the key at node.
-func (s *jsonScanner) record(line []byte, from, to int, node *keyNode, r *Request) {
+// record takes the value in line[from:to] for the key at node, which starts
+// at keyStart.
+func (s *jsonScanner) record(line []byte, keyStart, from, to int, node *keyNode, r *Request) {
 	list := line[from] == '[' && node.role == roleForwarded
 	if line[from] == '[' && !list { // of repeated headers, the first counts
 		from = skipSpace(line, from+1)
@@ -234,19 +250,36 @@ func (s *jsonScanner) record(line []byte, from, to int, node *keyNode, r *Reques
 		s.fault = duplicateKey
 	}
 	best := s.best[node.role]
-	if node.role == rolePeer && best != nil && ParseEndpoint(line[from:to]) != ParseEndpoint(r.raw(rolePeer)) {
-		s.peersDiffer = s.peersDiffer || ParseEndpoint(line[from:to]).IsValid() && ParseEndpoint(r.raw(rolePeer)).IsValid()
+	if node.role == rolePeer && best != nil {
+		s.comparePeers(best, node, r.raw(rolePeer), line[from:to])
 	}
 	if best == nil || node.rank < best.rank {
 		s.best[node.role], r.field[node.role] = node, spanOf(from, to)
 		switch node.role {
 		case rolePeer:
-			s.peerFirst = s.seen[rolePeer]|s.seen[roleAgent]|s.seen[roleForwarded]|s.seen[roleTarget] == 0
+			s.peerFirst = s.seen[rolePeer]|s.seen[roleAgent]|s.seen[roleForwarded]|s.seen[roleTarget] == 0 ||
+				best != nil && keyStart-s.peerEnd <= len(`", `)
 		case roleForwarded:
 			r.forwardedList = list
 		}
 	}
+	if node.role == rolePeer {
+		s.peerEnd = to
+	}
 	s.seen[node.role] |= 1 << node.rank
+}
+
+// comparePeers notes how the values of two peer keys differ.
+func (s *jsonScanner) comparePeers(a, b *keyNode, valueA, valueB []byte) {
+	if b.rank < a.rank {
+		b, valueA, valueB = a, valueB, valueA
+	}
+	switch better, other := ParseEndpoint(valueA), ParseEndpoint(valueB); {
+	case absent(valueB):
+		s.empty |= 1 << b.rank
+	case better.IsValid() && other.IsValid() && better != other:
+		s.differing |= 1 << b.rank
+	}
 }
 
 // joinStrings joins the strings of a JSON array as HTTP joins repeated headers.

@@ -11,10 +11,11 @@ import (
 type shape uint8
 
 const (
-	shapeLoose  shape = iota // client text that can imitate what follows it: every end is tried
-	shapeFenced              // client text that ends at a byte the server escapes
-	shapeUser                // a user name that ends where the timestamp begins
-	shapeRest                // client text up to the end of the line
+	shapeLoose   shape = iota // client text that can imitate what follows it: every end is tried
+	shapeFenced               // client text that ends at a byte the server escapes
+	shapeUser                 // a user name that ends where the timestamp begins
+	shapeRest                 // client text up to the end of the line
+	shapeRequest              // a request line without quotes, which ends in its protocol
 	shapeAddr
 	shapeNumber
 	shapeWord
@@ -71,13 +72,16 @@ const (
 // layout is a compiled format: steps for a text line, or keys for a JSON one.
 type layout struct {
 	traits
-	head       literal
-	steps      []step
-	keys       *keyNode
-	fromHeader bool
-	forgery    string         // how a client can forge the address, if it can
-	forwarded  bool           // it has X-Forwarded-For
-	zone       *time.Location // of a time that names none; nil is time.Local
+	head           literal
+	steps          []step
+	keys           *keyNode
+	given          bool // it comes from a Spec
+	hostAmongWords bool // the host's field holds other words too
+	quotes         int
+	fromHeader     bool
+	forgery        string         // how a client can forge the address, if it can
+	forwarded      bool           // it has X-Forwarded-For
+	zone           *time.Location // of a time that names none; nil is time.Local
 }
 
 // traits are what a format string does not say.
@@ -93,6 +97,10 @@ type traits struct {
 	captures bool
 	// newlines marks a format in which a client can start a new line.
 	newlines bool
+	// sketched marks a format that was worked out from a line.
+	sketched bool
+	// bareAgent marks one whose User-Agent has no quotes to show where it ends.
+	bareAgent bool
 }
 
 // startsLoose reports whether a client writes the start of the line, and so
@@ -119,6 +127,8 @@ func (m *matcher) match(l *layout, line []byte, r *Request) fault {
 	switch {
 	case f != noFault:
 		return f
+	case l.bareAgent && !isWholeAgent(r.raw(roleAgent)):
+		return mismatch
 	case l.refusal != noFault:
 		return l.refusal
 	case l.fromHeader:
@@ -127,8 +137,6 @@ func (m *matcher) match(l *layout, line []byte, r *Request) fault {
 		}
 	case !r.Peer.IsValid():
 		return peerFault(r.raw(rolePeer))
-	case l.captures && isBareURL(r.raw(roleAgent)):
-		return haproxyOrder
 	}
 	return noFault
 }
@@ -151,7 +159,7 @@ func (m *matcher) run(line []byte, first, pos int, r *Request) fault {
 		case shapeAddr:
 			var addr netip.Addr
 			// After a loose field only a real address may count as a reading.
-			if addr, end = scanPeer(line, pos, s); !addr.IsValid() && first > 0 {
+			if addr, end = scanPeer(line, pos, s); !addr.IsValid() && first > 0 && s.role == rolePeer {
 				return mismatch
 			}
 			if s.role == rolePeer {
@@ -173,6 +181,12 @@ func (m *matcher) run(line []byte, first, pos int, r *Request) fault {
 			end = m.word(line, pos, s)
 		case shapeRest:
 			end = m.fence(line, pos, fences[m.layout.escape][0])
+		case shapeRequest:
+			var hasProtocol bool
+			if end, hasProtocol = requestAt(line, pos); !hasProtocol {
+				return m.search(line, i, pos, r)
+			}
+			m.work += end - pos
 		case shapeLoose:
 			return m.search(line, i, pos, r)
 		}
@@ -362,9 +376,4 @@ func (m *matcher) tailFits(line []byte, pos int) bool {
 		closed = !closed
 	}
 	return closed || m.layout.escape == escapeHash // HAProxy cuts long URLs as a matter of course
-}
-
-// isBareURL reports whether b looks like a Referer.
-func isBareURL(b []byte) bool {
-	return bytes.Contains(b, []byte("://")) && bytes.IndexByte(b, ' ') < 0
 }

@@ -2,41 +2,36 @@ package accesslog
 
 import (
 	"bytes"
+	"cmp"
 	"net/netip"
 	"slices"
 )
 
 // Parser reads the lines of one file, in order. It is not safe for concurrent use.
-//
-// A line is read with the formats that the file has shown so far. If it fits
-// none, it is judged like a first line: every format is tried, and it is read
-// only if all that fit agree. The file's own format is always among those, so
-// a client can get its first line refused, but not misread.
 type Parser struct {
 	format *Format
-	// live holds the formats that the file has shown, and any that could have
-	// been made to look like them. It is sorted by rank.
-	live   []candidate
-	leader candidate      // what read the last request
-	backed []netip.Prefix // the peers whose lines the leader has read in a row
+	// given and guessed hold the layouts that the file has proved, which read a
+	// line at first sight. They only grow, so a line that one of them reads
+	// would be read alike at any later time. Fork depends on that.
+	given, guessed []candidate
+	leader         candidate // what read the last request
+	shapes         []*lineShape
+	captures       witnesses // of a User-Agent in the capture that is assumed for HAProxy
 
 	matcher   matcher
 	json      jsonScanner
 	container container
 	columns   *columns // set by a W3C header
+	sketch    sketch
+	advice    []*advice
 	wrapper   string
-	fallback  *Parser
 	agent     []byte // holds a decoded User-Agent
 
 	namesSeen  bool // the client field has held a host name
 	headerSeen bool // the client field has been empty, as only a header can be
-	newlines   bool // a client can start a new line
-	unfinished bool // the last line may have been the first part of a record
+	torn       bool // a record was cut off by a newline, and its end is still to come
+	forked     bool
 }
-
-// peersToSettle is how many clients in a row must fit one format before its
-// rivals are dropped. Lines alone would not do: one client can write them all.
-const peersToSettle = 8
 
 // Parse reads one line, given without its "\n", into r.
 func (p *Parser) Parse(line []byte, r *Request) error {
@@ -47,207 +42,190 @@ func (p *Parser) Parse(line []byte, r *Request) error {
 		// NULs are what copytruncate leaves before a writer that does not append.
 		line = bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), []byte("\uFEFF"))
 	}
-	f := p.parse(line, r)
-	if f == mismatch && p.format.fallback != nil {
-		if p.fallback == nil {
-			p.fallback = p.format.fallback.NewParser()
-		}
-		if p.fallback.Parse(line, r) == nil {
-			r.FromHeader = r.FromHeader || p.format.fromHeader
-			return nil
-		}
+	var f fault
+	if len(line) > 0 && line[0] == '{' {
+		line, f = p.container.unwrapDocker(line)
 	}
-	afterUnfinished := p.unfinished
-	p.unfinished = f != noFault && f != strayQuote
-	switch {
-	case f != noFault:
-	case p.namesSeen:
+	if f == noFault {
+		f = p.parse(line, r)
+	}
+	if f == noFault && p.namesSeen {
 		f = hostNames
-	case p.newlines && afterUnfinished:
-		f = continuation
-	default:
+	}
+	if f == noFault {
 		p.finish(r)
 		return nil
 	}
 	*r = Request{}
+	if f == twoAddresses || f == unclearFields {
+		return p.advise(f)
+	}
 	return f
 }
 
 func (p *Parser) finish(r *Request) {
-	r.FromHeader = p.format.fromHeader || p.headerSeen
+	r.FromHeader = p.format.fromHeader || p.headerSeen && !p.leader.given
 	switch agent := r.raw(roleAgent); {
 	case absent(agent):
 		r.UserAgent = nil
 	case r.escape.usedIn(agent):
-		p.agent = r.escape.decode(p.agent[:0], agent)
+		p.agent = r.escape.decodeAgent(p.agent[:0], agent)
 		r.UserAgent = p.agent
 	default:
 		r.UserAgent = agent
 	}
 }
 
+// parse keeps track of records that a client has cut in two with a newline.
 func (p *Parser) parse(line []byte, r *Request) fault {
-	// No server writes such a file, so only lines before the first request pay for the test.
-	if p.leader.layout == nil && bytes.IndexByte(bytes.TrimRight(line, "\r"), '\r') >= 0 {
-		return bareReturns
+	if p.torn {
+		inner, _, f := p.container.unwrapPrefix(line)
+		// All is the client's text, up to the line with the server's timestamp.
+		p.torn = f != noFault || bytes.IndexByte(innermost(line, inner), ':') < 0
+		return cmp.Or(f, continuation)
 	}
-	var f fault
-	if len(line) > 0 && line[0] == '{' {
-		if line, f = p.container.unwrapDocker(line); f != noFault {
-			return f
-		}
+	proved := p.given
+	if p.format.guess {
+		proved = p.guessed
 	}
-	if len(p.live) == 1 && !p.leader.wrapped && !p.format.several {
-		if f = p.read(p.leader.layout, line, r); f != mismatch {
-			return p.note(f)
-		}
+	f := p.readProved(proved, false, line, r)
+	if f == mismatch && p.columns != nil {
+		return p.note(p.readColumns(line, r), line, p.format.guess)
 	}
-	if p.columns != nil {
-		return p.note(p.readColumns(line, r))
-	}
-	inner, wrapper, f := p.container.unwrapPrefix(line)
-	if f != noFault {
-		return f
-	}
-	if f = mismatch; !p.format.several {
-		f = p.choose(p.live, false, line, inner, r)
+	var inner []byte
+	if f == mismatch {
+		inner, f = p.readWrapped(proved, line, r)
 	}
 	if f == mismatch {
-		f = p.choose(p.format.candidates, true, line, inner, r)
+		f = p.readUnproved(line, inner, r)
 	}
-	switch {
-	case f == mismatch:
-		return p.unread(line, inner)
-	case f == noFault && p.leader.wrapped:
-		p.wrapper = wrapper
+	if f != noFault && !p.format.pasted {
+		p.torn = opensRecord(innermost(line, inner))
 	}
 	return f
 }
 
+// readWrapped takes off a syslog or CRI prefix. inner is nil if there is none.
+func (p *Parser) readWrapped(proved []candidate, line []byte, r *Request) (inner []byte, f fault) {
+	inner, wrapper, f := p.container.unwrapPrefix(line)
+	if f != noFault || inner == nil {
+		return nil, cmp.Or(f, mismatch)
+	}
+	p.wrapper = wrapper
+	return inner, p.readProved(proved, true, inner, r)
+}
+
+func innermost(line, inner []byte) []byte {
+	if inner != nil {
+		return inner
+	}
+	return line
+}
+
+// readProved reads text by the first of the layouts that fits it.
+func (p *Parser) readProved(proved []candidate, wrapped bool, text []byte, r *Request) fault {
+	for _, c := range proved {
+		if c.wrapped != wrapped {
+			continue
+		}
+		f := p.read(c.layout, text, r)
+		switch {
+		case f == mismatch:
+		case f == noFault && c.sketched && doubts(r):
+		case f == noFault && c.captures:
+			p.leader = c
+			return p.checkCaptures(r)
+		case f == noFault:
+			p.leader = c
+			return noFault
+		case !c.sketched:
+			return p.note(f, text, !c.given)
+		case f == ambiguous, f == strayQuote && c.hasMoreQuotes(text):
+			return f
+		}
+	}
+	return mismatch
+}
+
+// readUnproved reads a line that nothing proved fits. inner is what follows its
+// syslog or CRI prefix, or nil.
+func (p *Parser) readUnproved(line, inner []byte, r *Request) fault {
+	// No server writes such a file, so only lines before the first request pay for the test.
+	if p.leader.layout == nil && bytes.IndexByte(bytes.TrimRight(line, "\r"), '\r') >= 0 {
+		return bareReturns
+	}
+	f := p.choose(p.format.given, line, inner, r)
+	if f == mismatch && p.format.fallback {
+		if f = p.readProved(p.guessed, false, line, r); f == mismatch && inner != nil {
+			f = p.readProved(p.guessed, true, inner, r)
+		}
+	}
+	guessing := p.format.guess || p.format.fallback
+	switch {
+	case f != mismatch:
+		return f
+	case len(bytes.TrimSpace(line)) == 0:
+		return notRequest
+	case isDirective(line):
+		return p.readDirective(line)
+	case guessing && p.readFamiliar(line, inner, r):
+		return noFault
+	}
+	if guessing && !p.forked {
+		if f = p.choose(knownLayouts(), line, inner, r); f != mismatch {
+			return f
+		}
+	}
+	mixed := inner != nil || p.container.kind != "" || p.leader.layout != nil
+	f, isMessage := asMessage(line, mixed)
+	if !isMessage && inner != nil {
+		f, isMessage = asMessage(inner, mixed)
+	}
+	switch {
+	case isMessage:
+		return f
+	case !guessing:
+		return mismatch
+	case p.forked:
+		return needsParent
+	}
+	return p.note(p.recognise(line, inner, r), line, true)
+}
+
 // read applies one layout to a line.
 func (p *Parser) read(l *layout, line []byte, r *Request) fault {
-	r.Peer, r.Unix, r.line, r.field, r.escape, r.forwardedList = netip.Addr{}, 0, line, [roleCount]span{}, l.escape, false
-	r.hasForwarded = l.forwarded
+	r.Peer, r.Unix, r.line, r.field, r.forwardedList = netip.Addr{}, 0, line, [roleCount]span{}, false
+	r.escape, r.hasForwarded, r.hostAmongWords = l.escape, l.forwarded, l.hostAmongWords
 	if l.keys != nil {
 		return p.readJSON(l, line, r)
 	}
 	return p.matcher.match(l, line, r)
 }
 
-// choose reads a line with each of the candidates and requires them to agree.
-// With fresh set they are all that the format allows, and the winner goes live.
-func (p *Parser) choose(candidates []candidate, fresh bool, whole, inner []byte, r *Request) fault {
-	var (
-		winner  candidate
-		rivals  = make([]candidate, 0, 4)
-		refusal = mismatch
-		read    bool // r holds a reading
-		try     Request
-	)
-	for _, c := range candidates {
-		line := whole
-		if c.wrapped {
-			if line = inner; line == nil {
-				continue
-			}
-		}
-		f := p.read(c.layout, line, &try)
-		if f == mismatch {
-			continue
-		}
-		if fresh {
-			c.leads = p.plausible(c, line)
-			if !c.leads && c.escape == escapeNone {
-				continue // it would contradict every line with an escaped quote
-			}
-		}
-		switch {
-		case f == ambiguous, f == noFault && read && !r.agrees(&try):
-			return ambiguous
-		case f != noFault:
-			if winner.layout == nil && refusal == mismatch {
-				refusal = f
-			}
-			continue
-		case winner.layout == nil && c.leads:
-			winner, *r = c, try
-		case !read:
-			*r = try
-		}
-		if read = true; fresh && c.startsLoose() {
-			rivals = append(rivals, c)
-		}
-	}
+func (p *Parser) readAs(c candidate, line, inner []byte, r *Request) fault {
 	switch {
-	case refusal == badPeer && read: // the line has an address, but not where one can be trusted
-		return ambiguous
-	case refusal != mismatch && read:
-		// Nothing is noted about the file from a line that a client may have shaped.
-		return refusal
-	case winner.layout != nil:
-		p.adopt(winner, rivals, r)
-		return noFault
-	case read && fresh:
-		return ambiguous
+	case !c.wrapped:
+		return p.read(c.layout, line, r)
+	case inner == nil:
+		return mismatch
 	}
-	return p.note(refusal)
+	return p.read(c.layout, inner, r)
 }
 
-func (p *Parser) plausible(c candidate, line []byte) bool {
-	return !p.format.guess || c.sign == nil || c.sign(line)
-}
-
-// adopt records that winner read r.
-func (p *Parser) adopt(winner candidate, rivals []candidate, r *Request) {
-	for _, c := range append(rivals, winner) {
-		i, found := slices.BinarySearchFunc(p.live, c, func(a, b candidate) int { return a.rank - b.rank })
-		if !found {
-			p.live = slices.Insert(p.live, i, c)
-		}
-		p.live[i].leads = p.live[i].leads || c == winner
+// note remembers what a refusal reveals about the file's client field. That
+// stops all bans, so it takes a line with no address where the peer could be,
+// which no client can get into a log of peers.
+func (p *Parser) note(f fault, line []byte, guessed bool) fault {
+	if f != hostNames && f != emptyPeer {
+		return f
 	}
-	if p.leader != winner {
-		p.leader, p.backed = winner, p.backed[:0]
-		p.newlines = p.newlines || winner.newlines
+	head, _, _ := bytes.Cut(line, []byte(` "`))
+	if !bytes.Contains(head, []byte(`{"`)) && holdsAddress(head) {
+		return f
 	}
-	if len(p.live) == 1 {
-		return
-	}
-	if !p.plausible(winner, r.line) {
-		p.backed = p.backed[:0]
-		return
-	}
-	// One client commands a whole IPv6 network.
-	if network, _ := r.Peer.Prefix(min(r.Peer.BitLen(), 48)); !slices.Contains(p.backed, network) {
-		p.backed = append(p.backed, network)
-	}
-	if len(p.backed) == peersToSettle {
-		p.live, p.backed = append(p.live[:0], winner), p.backed[:0]
-	}
-}
-
-// note remembers what a refusal reveals about the file's client field.
-func (p *Parser) note(f fault) fault {
-	switch f {
-	case hostNames:
-		p.namesSeen = true
-	case emptyPeer:
-		p.headerSeen = p.format.guess
-	}
+	p.namesSeen = p.namesSeen || f == hostNames && (!guessed || !p.format.fallback)
+	p.headerSeen = p.headerSeen || f == emptyPeer && guessed
 	return f
-}
-
-// unread sorts out a line that no format fits.
-func (p *Parser) unread(line, inner []byte) fault {
-	switch {
-	case len(bytes.TrimSpace(line)) == 0:
-		return notRequest
-	case line[0] == '#':
-		return p.readDirective(line)
-	case inner != nil && isErrorLine(inner), p.container.kind != "" && isErrorLine(line):
-		return notRequest
-	}
-	return mismatch
 }
 
 // Name returns the recognised format, such as "combined" or "docker+combined".
@@ -270,8 +248,9 @@ func (p *Parser) Name() string {
 }
 
 // HeaderSeen reports whether the lines alone have shown that the address field
-// holds a request header. No client can bring that about in a log of peers.
-func (p *Parser) HeaderSeen() bool { return p.headerSeen }
+// holds a request header. No client can bring that about in a log of peers. It
+// is false if a format was given, since lines that fit none are of the past.
+func (p *Parser) HeaderSeen() bool { return p.headerSeen && p.format.guess }
 
 // UserAgentHint returns the server setting that puts the User-Agent in a log
 // of the recognised format.
@@ -286,14 +265,18 @@ func (p *Parser) UserAgentHint() string {
 }
 
 // Fork returns an independent parser that knows what p knows, for reading
-// another block of the same file. It returns nil until a format is recognised,
-// and for formats whose lines depend on earlier ones.
+// another block of the same file. It returns nil until a format is proved, and
+// for formats whose lines depend on earlier ones.
+//
+// A fork learns nothing: it refuses a line that p would learn from. So if it
+// refuses any line, p must read that block itself.
 func (p *Parser) Fork() *Parser {
-	if len(p.live) == 0 || p.columns != nil || p.container.kind != "" || p.newlines || p.fallback != nil {
+	proved := len(p.guessed) > 0 || p.leader.layout != nil && p.leader.given
+	if !proved || p.columns != nil || p.container.kind != "" || p.torn {
 		return nil
 	}
 	fork := *p
-	fork.live, fork.backed = slices.Clone(p.live), slices.Clone(p.backed)
-	fork.agent, fork.json.key, fork.container = nil, nil, container{}
+	fork.given, fork.guessed, fork.forked = slices.Clone(p.given), slices.Clone(p.guessed), true
+	fork.shapes, fork.sketch, fork.advice, fork.agent, fork.json.key, fork.container = nil, sketch{}, nil, nil, nil, container{}
 	return &fork
 }

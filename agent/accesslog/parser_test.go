@@ -41,16 +41,16 @@ func TestFiles(t *testing.T) {
 		"no User-Agent field":   {{strings.TrimSuffix(plain, ` "-" "Googlebot"`), noUserAgent}},
 		"Unix socket":           {{"unix: - -" + rest, badPeer}, {plain, noFault}},
 		"forged user name": {
-			{peer + " - x 203.0.113.66 - -" + rest, ambiguous}, {plain, noFault}, {peer + " - x 203.0.113.66 - -" + rest, noFault}},
+			{peer + " - x 203.0.113.66 - -" + rest, twoAddresses}, {plain, noFault}, {peer + " - x 203.0.113.66 - -" + rest, noFault}},
 		"forged prefix": {
-			{"Jan  2 12:00:00 web1 nginx: " + plain, noFault}, {"Jan  2 12:00:00 web1 nginx: 203.0.113.66 - x " + plain, ambiguous}},
-		"two addresses first":      {{"203.0.113.66 " + plain, ambiguous}, {"- " + plain, noFault}, {"203.0.113.66 " + plain, noFault}},
+			{"Jan  2 12:00:00 web1 nginx: " + plain, noFault}, {"Jan  2 12:00:00 web1 nginx: 203.0.113.66 - x " + plain, twoAddresses}},
+		"two addresses first":      {{"203.0.113.66 " + plain, twoAddresses}, {"- " + plain, noFault}, {"203.0.113.66 " + plain, noFault}},
 		"address as virtual host":  {{"192.0.2.250:80 " + plain, noFault}},
 		"Docker Compose":           {{"web-1  | " + plain, noFault}},
 		"message quoting a client": {{"[core:info] File does not exist: /x " + plain, ambiguous}},
 		"host names":               {{plain, noFault}, {"crawl.example.com - -" + rest, hostNames}, {plain, hostNames}},
 		"forged host name":         {{"evil.example - x " + plain, hostNames}, {"- " + plain, noFault}},
-		"forged W3C header":        {{plain, noFault}, {"#Fields: c-ip cs(User-Agent)", notRequest}, {"203.0.113.66 Googlebot", mismatch}, {plain, noFault}},
+		"forged W3C header":        {{plain, noFault}, {"#Fields: c-ip cs(User-Agent)", notRequest}, {"2027-01-02 203.0.113.66 Googlebot", mismatch}, {plain, noFault}},
 		"W3C without User-Agent":   {{"#Fields: date time c-ip", notRequest}, {"2027-01-02 12:00:00 " + peer, w3cColumns}},
 		"newline in an unescaped user name": {
 			{peer + " - " + rest, noFault}, {peer + " - x", mismatch}, {"203.0.113.66 - -" + rest, continuation}, {peer + " - " + rest + ` "203.0.113.66"`, strayQuote}},
@@ -73,7 +73,7 @@ func TestFiles(t *testing.T) {
 		},
 		"Docker parts": {
 			{docker("stdout", plain[:70]), notRequest}, {docker("stderr", "oops\n"), notRequest}, {docker("stdout", plain[70:]+"\n"), noFault},
-			{docker("stderr", plain+"\n"), notRequest}, {docker("stderr", jsonText+"\n"), notRequest},
+			{docker("stderr", plain+"\n"), notRequest}, {docker("stderr", jsonText+"\n"), amongErrors},
 			{docker("stdout", "2027/01/02 12:00:00 [notice] 1#1: start worker\n"), notRequest},
 		},
 		"JSON on standard error": {{docker("stderr", jsonText+"\n"), noFault}},
@@ -123,10 +123,10 @@ func TestOnlyMainHasForwardedFor(t *testing.T) {
 func TestFork(t *testing.T) {
 	for file, forks := range map[string]bool{
 		"nginx-main.log": true, "syslog-nginx.log": true, "caddy-json-2.6.log": true,
-		"iis-w3c.log": false, "cri.log": false, "docker-json-file.log": false, "nginx-escape-none.log": false, "envoy.log": false,
+		"iis-w3c.log": false, "cri.log": false, "docker-json-file.log": false, "haproxy-req-hdr.log": true, "envoy.log": false,
 	} {
 		p, lines := newParser(t, Spec{}), sampleLines(t, file)
-		for _, line := range lines[:5] {
+		for _, line := range lines {
 			_ = p.Parse([]byte(line), new(Request))
 		}
 		fork := p.Fork()

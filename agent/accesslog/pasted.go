@@ -10,7 +10,7 @@ import (
 // compilePasted compiles what an administrator copied from the configuration
 // of nginx or Apache.
 func compilePasted(text string) (*layout, error) {
-	t := traits{name: "custom", hint: textHint}
+	t := traits{name: customName, hint: textHint}
 	template, option, err := unquotePasted(text)
 	if err != nil {
 		return nil, err
@@ -24,11 +24,15 @@ func compilePasted(text string) (*layout, error) {
 	default:
 		return nil, fmt.Errorf("the log format has escape=%s; nginx knows default, json and none", option)
 	}
-	if !nginxVariable.MatchString(template) {
+	if strings.ContainsAny(strings.TrimSpace(template), "\r\n") {
+		return nil, errors.New("the log format has a line break, so one request takes several lines; remove it, in the server too")
+	}
+	if !nginxVariable.MatchString(template) || apacheHeader.MatchString(template) {
 		if template, err = translateApache(template); err != nil {
 			return nil, err
 		}
 	}
+	template = strings.TrimRight(template, "\r\n")
 	// Added fields are harmless only behind a quote that no client can write.
 	if t.escape != escapeNone && strings.HasSuffix(template, `"`) {
 		t.tail = tailOptional
@@ -46,7 +50,7 @@ var (
 	// between them, then nginx's semicolon or Apache's name for the format.
 	quotedParts  = regexp.MustCompile(`^(?:(?:` + quotedPattern + `)(?:\s|#.*)*)+(?:;|[\w.=!-]+)?(?:\s|#.*)*$`)
 	quotedPart   = regexp.MustCompile(quotedPattern + `|#.*`)
-	configEscape = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`, `\t`, "\t")
+	configEscape = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`, `\t`, "\t", `\n`, "\n")
 )
 
 // unquotePasted returns the format string that the server would see, and the
@@ -76,14 +80,16 @@ func unquotePasted(text string) (template, option string, err error) {
 
 var (
 	apacheDirective = regexp.MustCompile(`%[<>!,\d]*(?:\{([^}]*)\})?[<>]?(\^..|[a-zA-Z%])`)
+	apacheHeader    = regexp.MustCompile(`%[!,\d]*\{[\w-]+\}i`)
 	// Apache builds a finer timestamp from several directives, which the
 	// engine reads as one.
 	apacheTimeParts = strings.NewReplacer(".%{msec_frac}t %{%z}t", "", ".%{usec_frac}t %{%z}t", "",
 		".%{msec_frac}t%{%z}t", "", ".%{usec_frac}t%{%z}t", "", ".%{msec_frac}tZ", "", ".%{usec_frac}tZ", "",
+		"%{%s}t%{msec_frac}t", "%{msec}t", "%{sec}t%{msec_frac}t", "%{msec}t", "%d}t %{%", "%d %", "%F}t %{%", "%F %", "%d}tT%{%", "%dT%", "%F}tT%{%", "%FT%",
 		".%{msec_frac}t", "", ".%{usec_frac}t", "")
-	strftimeShorthand = strings.NewReplacer("begin:", "", "end:", "", "%F", "%Y-%m-%d", "%T", "%H:%M:%S")
+	strftimeShorthand = strings.NewReplacer("begin:", "", "end:", "", "%F", "%Y-%m-%d", "%T", "%H:%M:%S", "%X", "%H:%M:%S", "%h", "%b")
 	strftimeISO       = regexp.MustCompile(`^(\[?)%Y[-/]%m[-/]%d[T ]%H:%M:%S(?: ?%z|Z)?(\]?)$`)
-	strftimeCommon    = regexp.MustCompile(`^(\[?)%d/%b/%Y[: ]%H:%M:%S(?: ?%z)?(\]?)$`)
+	strftimeCommon    = regexp.MustCompile(`^(\[?)(?:%d[-/]%b|%b[-/]%d)[-/]%Y[: ]%H:%M:%S(?: ?%z)?(\]?)$`)
 	notWord           = regexp.MustCompile(`\W`)
 
 	apacheVariables = map[string]string{
@@ -96,6 +102,7 @@ var (
 
 // translateApache rewrites a LogFormat in nginx's notation.
 func translateApache(format string) (template string, err error) {
+	timed := false
 	template = apacheDirective.ReplaceAllStringFunc(apacheTimeParts.Replace(format), func(directive string) string {
 		parts := apacheDirective.FindStringSubmatch(directive)
 		argument, letter := parts[1], parts[2]
@@ -106,7 +113,9 @@ func translateApache(format string) (template string, err error) {
 			return "-"
 		case letter == "t":
 			stamp, ok := translateApacheTime(argument)
+			timed = timed || ok
 			if !ok {
+				stamp = "${_text}"
 				err = fmt.Errorf("the log format has the time %s, which cannot be read; use %%t, %%{sec}t or %%{%%FT%%T%%z}t", directive)
 			}
 			return stamp
@@ -119,6 +128,9 @@ func translateApache(format string) (template string, err error) {
 		}
 		return "${_text}"
 	})
+	if timed { // one time that can be read is enough
+		return template, nil
+	}
 	return template, err
 }
 

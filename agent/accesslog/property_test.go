@@ -49,7 +49,7 @@ func checkLine(t *testing.T, s server, p *Parser, v visit, line string, mayRefus
 		}
 		return
 	}
-	if r.Peer != v.peer || !mayRefuse && (r.FromHeader != (s.name == "unescaped") || r.Unix != v.time.Unix()) {
+	if r.Peer != v.peer || !mayRefuse && (r.FromHeader != p.format.fromHeader || r.Unix != v.time.Unix()) {
 		t.Fatalf("%s read as %s with peer %s, from a header %t, at %d\n%s", s.name, p.Name(), r.Peer, r.FromHeader, r.Unix, line)
 	}
 	// Until a line without a user name shows that nginx escapes nothing, extra
@@ -57,7 +57,12 @@ func checkLine(t *testing.T, s server, p *Parser, v visit, line string, mayRefus
 	if s.name == "unescaped" && p.leader.escape != escapeNone {
 		return
 	}
-	lossy := !utf8.ValidString(v.agent) || s.name == "iis" || absent([]byte(v.agent))
+	lossy := !utf8.ValidString(v.agent) || s.name == "iis" || absent([]byte(v.agent)) || s.name == "cloudfront" && strings.Contains(v.agent, "%20")
+	// In a recognised log a location is no User-Agent, and until clients have
+	// shown which of two fields is, a client's own text may be taken from either.
+	if p.leader.sketched && (isLocation([]byte(byNginx(v.agent))) || mayRefuse && len(p.guessed) == 0) {
+		return
+	}
 	if !lossy && string(r.UserAgent) != v.agent {
 		t.Fatalf("%s read as %s with User-Agent %q, want %q\n%s", s.name, p.Name(), r.UserAgent, v.agent, line)
 	}

@@ -3,8 +3,6 @@ package accesslog
 import (
 	"bytes"
 	"net/netip"
-
-	"go4.org/netipx"
 )
 
 // role is what a field means to us.
@@ -37,11 +35,12 @@ type Request struct {
 	UserAgent  []byte     // decoded; empty if absent
 
 	// The rest is decoded on demand, because only crawler claims need it.
-	line          []byte
-	field         [roleCount]span
-	escape        escape
-	forwardedList bool // the field is a JSON array
-	hasForwarded  bool
+	line           []byte
+	field          [roleCount]span
+	escape         escape
+	forwardedList  bool // the field is a JSON array
+	hasForwarded   bool
+	hostAmongWords bool
 }
 
 func (r *Request) raw(of role) []byte { return r.line[r.field[of].from:r.field[of].to] }
@@ -75,10 +74,14 @@ func (r *Request) HasForwardedFor() bool { return r.hasForwarded }
 // Host returns the host or virtual host as it stands in the line, with any port
 // and escapes, or nil. A client may have written it.
 func (r *Request) Host() []byte {
-	if host := r.raw(roleHost); !absent(host) {
+	switch host := r.raw(roleHost); {
+	case absent(host):
+		return nil
+	case r.hostAmongWords:
+		return firstSite(host)
+	default:
 		return host
 	}
-	return nil
 }
 
 // Path returns the path that was asked for. It leaves out the query string and
@@ -127,29 +130,6 @@ func wholeNumber(b []byte) (n int64) {
 		n = n*10 + int64(c-'0')
 	}
 	return n
-}
-
-// Client returns who made the request. That is the peer, unless the peer is in
-// trusted, which may be nil: then it is the first address from the right of
-// X-Forwarded-For that is not trusted, and proxy is the peer. If the header
-// ends, or holds something else, before such an address, the client is the
-// last trusted hop and proxy is invalid, so that nobody is framed.
-func (r *Request) Client(trusted *netipx.IPSet) (client, proxy netip.Addr) {
-	client = r.Peer
-	if trusted == nil || !trusted.Contains(client) {
-		return client, netip.Addr{}
-	}
-	for list := r.ForwardedFor(); len(list) > 0; {
-		var hop netip.Addr
-		if list, hop = cutLastHop(list); !hop.IsValid() {
-			break
-		}
-		if !trusted.Contains(hop) {
-			return hop, r.Peer
-		}
-		client = hop
-	}
-	return client, netip.Addr{}
 }
 
 // cutLastHop takes the last entry off a comma-separated list of addresses.

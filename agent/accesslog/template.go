@@ -21,14 +21,16 @@ const headerRank = 10
 
 // variables uses nginx's names. Other notations are translated into them.
 var variables = map[string]variable{
-	"remote_addr":           {shapeAddr, rolePeer, 0},
-	"remote_host":           {shapeAddr, rolePeer, 1},
-	"realip_remote_addr":    {shapeAddr, rolePeer, 2},
-	"proxy_protocol_addr":   {shapeWord, rolePeer, headerRank},
-	"http_cf_connecting_ip": {shapeLoose, rolePeer, headerRank},
-	"http_true_client_ip":   {shapeLoose, rolePeer, headerRank},
-	"http_x_real_ip":        {shapeLoose, rolePeer, headerRank},
-	"http_x_client_ip":      {shapeLoose, rolePeer, headerRank},
+	"remote_addr":              {shapeAddr, rolePeer, 0},
+	"remote_host":              {shapeAddr, rolePeer, 1},
+	"realip_remote_addr":       {shapeAddr, rolePeer, 2},
+	"proxy_protocol_addr":      {shapeWord, rolePeer, headerRank},
+	"http_cf_connecting_ip":    {shapeLoose, rolePeer, headerRank},
+	"http_true_client_ip":      {shapeLoose, rolePeer, headerRank},
+	"http_x_real_ip":           {shapeLoose, rolePeer, headerRank},
+	"http_x_cluster_client_ip": {shapeLoose, rolePeer, headerRank},
+	"http_fastly_client_ip":    {shapeLoose, rolePeer, headerRank},
+	"http_x_client_ip":         {shapeLoose, rolePeer, headerRank},
 
 	"http_user_agent":           {shapeLoose, roleAgent, 0},
 	"http_x_forwarded_for":      {shapeLoose, roleForwarded, 0},
@@ -48,6 +50,8 @@ var variables = map[string]variable{
 	"http_host":       {shapeLoose, roleHost, 1},
 	"_host":           {shapeLoose, roleHost, 2},
 	"server_name":     {shapeLoose, roleHost, 3},
+	"_names":          {shapeLoose, roleHost, 4}, // words, one of which is a host name
+	"_path":           {shapeWord, roleTarget, 1},
 	"remote_user":     {shape: shapeUser},
 }
 
@@ -64,6 +68,8 @@ func lookUp(name, after string) variable {
 	switch {
 	case numberVariables.MatchString(name):
 		return variable{shape: shapeNumber}
+	case name == "server_addr" && strings.HasPrefix(after, ":"): // IPv6 has colons of its own
+		return variable{}
 	case wordVariables.MatchString(name):
 		return variable{shape: shapeWord}
 	case listVariables.MatchString(name):
@@ -177,10 +183,34 @@ func compileTemplate(template string, t traits) (*layout, error) {
 	}
 	l := &layout{traits: t, head: newLiteral(head), fromHeader: best[rolePeer] != nil && best[rolePeer].rank >= headerRank}
 	l.forgery, l.forwarded = forgery(fields, best[rolePeer], t.newlines), best[roleForwarded] != nil
+	l.hostAmongWords, l.quotes = best[roleHost] != nil && best[roleHost].name == "_names", strings.Count(template, `"`)
+	splitAsBrowsers(fields, t.escape)
 	for i := range fields {
 		l.steps = append(l.steps, newStep(fields[i:], t.escape))
 	}
 	return l, nil
+}
+
+// splitAsBrowsers settles how a client's own text is split, where only spaces
+// part a request, a Referer and a User-Agent. It takes the reading that a
+// browser could have sent, in which a URL has no spaces. Fields that could move
+// an address or the time are left to be tried at every end.
+func splitAsBrowsers(fields []field, e escape) {
+	movable := false // such a field comes before the next fence
+	for i := len(fields) - 1; i >= 0; i-- {
+		f := &fields[i]
+		movable = movable && !strings.ContainsAny(f.after, fences[e]) || f.role == rolePeer || f.role == roleForwarded || f.role == roleTime
+		if movable || f.shape != shapeLoose || f.after != " " && f.after != "" {
+			continue
+		}
+		besideAgent := i > 0 && fields[i-1].role == roleAgent && fields[i-1].after == " " || i+1 < len(fields) && fields[i+1].role == roleAgent
+		switch {
+		case f.name == "request" && f.after == " ":
+			f.shape = shapeRequest
+		case besideAgent && (f.name == "http_referer" || f.name == "request_uri" || f.role == roleHost):
+			f.shape = shapeWord
+		}
+	}
 }
 
 // newStep compiles the first of the fields.
@@ -193,6 +223,8 @@ func newStep(fields []field, e escape) step {
 	fenceAt := strings.IndexAny(f.after, fences[e])
 	switch {
 	case s.shape == shapeUser && fenceAt < 0 && len(later) > 0 && (later[0].shape == shapeCommonTime || later[0].shape == shapeISOTime):
+	case s.shape == shapeRequest:
+		s.contested = mattersBeforeQuote(fields)
 	case s.shape != shapeUser && s.shape != shapeLoose:
 	case fenceAt >= 0:
 		s.shape, s.stop, s.fenceAt = shapeFenced, f.after[fenceAt], fenceAt

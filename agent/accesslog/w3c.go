@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +13,10 @@ const maxColumns = 256
 
 // columns holds the layouts for a W3C #Fields line. That line does not say
 // whether rows use spaces, as in IIS, or tabs, as in CloudFront.
-type columns struct{ spaced, tabbed *layout }
+type columns struct {
+	spaced, tabbed *layout
+	row            []byte // holds a row without its quoted values
+}
 
 var w3cVariables = map[string]string{
 	"c-ip":                "$remote_addr",
@@ -28,14 +32,20 @@ var w3cVariables = map[string]string{
 	"sc-bytes":            "$bytes_sent",
 }
 
-// readDirective handles a line that starts with # and fits no format.
-func (p *Parser) readDirective(line []byte) fault {
-	// A quote gives away a request in which a client wrote the first field.
-	if bytes.IndexByte(line, '"') >= 0 {
-		return mismatch
+// isDirective tells a comment or a W3C header from a request in which a client
+// wrote the first field.
+func isDirective(line []byte) bool {
+	if list, ok := bytes.CutPrefix(line, []byte("#Fields:")); ok {
+		return columnNames.Match(list)
 	}
+	return line[0] == '#' && bytes.IndexByte(line, '"') < 0 && !bytes.Contains(line, []byte(" HTTP/"))
+}
+
+var columnNames = regexp.MustCompile(`^(\s*[A-Za-z][\w().-]*)*\s*$`)
+
+func (p *Parser) readDirective(line []byte) fault {
 	list, ok := bytes.CutPrefix(line, []byte("#Fields:"))
-	if !ok || !p.format.w3c || len(p.live) > 0 {
+	if !ok || !p.format.w3c || p.columns == nil && p.leader.layout != nil {
 		return notRequest
 	}
 	names := strings.Fields(strings.ToLower(string(list)))
@@ -69,7 +79,7 @@ func (p *Parser) readColumns(line []byte, r *Request) fault {
 	switch {
 	case len(bytes.TrimSpace(line)) == 0:
 		return notRequest
-	case line[0] == '#':
+	case isDirective(line):
 		return p.readDirective(line)
 	case p.columns.spaced == nil:
 		return w3cColumns
@@ -79,5 +89,34 @@ func (p *Parser) readColumns(line []byte, r *Request) fault {
 		l = p.columns.tabbed
 	}
 	p.leader = candidate{layout: l}
-	return p.read(l, line, r)
+	f := p.read(l, line, r)
+	// IIS writes a client's quotes as they are, so quotes are taken to hold a
+	// value together only in a row that has too many spaces without them.
+	if f == mismatch && l == p.columns.spaced {
+		p.columns.row = unquoteValues(p.columns.row[:0], line)
+		return p.read(l, p.columns.row, r)
+	}
+	return f
+}
+
+// unquoteValues appends a row to dst, with its quoted values written as IIS
+// would: without the quotes, and with plus signs for spaces.
+func unquoteValues(dst, row []byte) []byte {
+	quoted := false
+	for i := 0; i < len(row); i++ {
+		switch c := row[i]; {
+		case c == '"' && !quoted && (i == 0 || row[i-1] == ' '):
+			quoted = true
+		case c == '"' && quoted && hasPrefix(row[i+1:], `"`): // a quote in the value is doubled
+			dst = append(dst, c)
+			i++
+		case c == '"' && quoted:
+			quoted = false
+		case c == ' ' && quoted:
+			dst = append(dst, '+')
+		default:
+			dst = append(dst, c)
+		}
+	}
+	return dst
 }

@@ -11,8 +11,11 @@ const (
 	criName    = "cri"
 	syslogName = "syslog"
 
-	// maxJoined bounds a line put together from a container's parts.
-	maxJoined = 1 << 20
+	// maxJoined bounds a line put together from a container's parts. Caddy
+	// accepts 1 MB of headers, and JSON can take six bytes for one.
+	maxJoined = 16 << 20
+	// maxKept is the most room that stays in use after such a line.
+	maxKept = 1 << 20
 )
 
 // container joins the parts into which Docker and CRI split long lines.
@@ -20,7 +23,8 @@ type container struct {
 	kind           string // dockerName or criName, once such a line was seen
 	stdout, stderr stream
 	// errorsSeen is set once standard error has carried plain text.
-	errorsSeen bool
+	errorsSeen  bool
+	stderrBegun bool
 }
 
 type stream struct {
@@ -41,6 +45,9 @@ func (c *container) begin(text []byte) *stream {
 		return nil
 	}
 	if !s.open {
+		if cap(s.parts) > maxKept {
+			s.parts = nil
+		}
 		s.parts, s.overflow = s.parts[:0], false
 	}
 	return s
@@ -58,14 +65,21 @@ func (c *container) end(s *stream, last bool) ([]byte, fault) {
 		return nil, notRequest
 	}
 	line := bytes.TrimRight(s.parts, "\r\n")
-	if s == &c.stderr {
-		c.errorsSeen = c.errorsSeen || s.overflow || !bytes.HasPrefix(line, []byte("{"))
+	startsJSON := hasPrefix(line, "{")
+	// A file can start with the last parts of a line, which are no message.
+	if s == &c.stderr && !s.overflow && len(line) > 0 && !startsJSON && (c.stderrBegun || !hasSuffix(line, "}")) {
+		c.errorsSeen = true
 	}
+	c.stderrBegun = c.stderrBegun || s == &c.stderr
 	switch {
-	case s == &c.stderr && c.errorsSeen:
-		return nil, notRequest
 	case s.overflow:
 		return nil, tooLong
+	case s == &c.stderr && c.errorsSeen && startsJSON && bytes.Contains(line, []byte("gent\":")):
+		return nil, amongErrors // it has a User-Agent's key, in any spelling
+	case s == &c.stderr && c.errorsSeen:
+		return nil, notRequest
+	case s == &c.stderr && !startsJSON && len(line) > 0:
+		return nil, brokenJSON
 	case len(line) == 0:
 		return nil, notRequest
 	}
@@ -153,9 +167,17 @@ func cutRFC5424(line []byte) []byte {
 	return bytes.TrimPrefix(bytes.TrimLeft(message, " "), []byte("\uFEFF"))
 }
 
-// isErrorLine recognises nginx's error log, which often shares a container's
-// output or a syslog file with the access log.
-func isErrorLine(line []byte) bool {
-	_, n := isoTime(line, time.UTC)
-	return n > 0 && line[4] == '/' && bytes.HasPrefix(line[n:], []byte(" ["))
+// mayHoldPeer reports whether what looks like a syslog prefix may be a client's
+// text around the peer. It is if the common log format follows an address in it,
+// or if it could be nginx's "$time_iso8601 $remote_addr", which has no fraction.
+func mayHoldPeer(line, inner []byte) bool {
+	prefix := line[:max(len(line)-len(inner), 0)]
+	_, n := isoTime(prefix, time.UTC)
+	byNginx := n > 0 && bytes.IndexByte(prefix[:n], '.') < 0
+	for i := range prefix {
+		if _, end := addressAt(prefix, i); end > i && (byNginx || hasPrefix(prefix[end:], " - ") || hasPrefix(prefix[end:], " [")) {
+			return true
+		}
+	}
+	return false
 }

@@ -1,0 +1,63 @@
+package accesslog
+
+import (
+	"bytes"
+	"regexp"
+	"strings"
+)
+
+// Servers write their own messages beside their requests in a journal, a syslog
+// file or a container's output.
+var (
+	notices = anyStart(
+		`(caddy|runtime|os)\.\w+=|[A-Z_][A-Z0-9_]*=`, // caddy run --environ
+		`(nginx|angie|openresty): |(/docker-entrypoint\.sh|\d\d-[\w-]+\.sh): `,
+		`AH\d{5}: |Syntax OK$`,
+		`\[(NOTICE|WARNING|ALERT)\] |(Proxy|Server|Backup Server|[Bb]ackend|Stopping|Pausing|Health check) \S+ `, // HAProxy
+		`\S+:\d+ \[[^\]]+\] \S+/\S+: (SSL handshake|Connection|Timeout|Received)`,
+		`time="[^"]*" level=|\S+Z? (\x1b\[\d+m)?(DBG|INF|WRN|ERR)\b`, // Traefik
+		nginxStamp+`\[(notice|info)\]|`+apacheStamp+`\[\w*:?(notice|info)\]`,
+	)
+	errorMessages = anyStart(nginxStamp+`\[(debug|info|notice|warn|error|crit|alert|emerg)\]`, apacheStamp+`\[`)
+	// answered marks a request, whatever a client has put at the start of its line.
+	answered = regexp.MustCompile(` HTTP/[\d.]+"?[ \t|]"?\d{3}\b`)
+)
+
+const (
+	nginxStamp  = `\d{4}/\d\d/\d\d \d\d:\d\d:\d\d `
+	apacheStamp = `\[\w{3} \w{3} \d\d [\d:.]+ \d{4}\] `
+)
+
+func anyStart(patterns ...string) *regexp.Regexp {
+	return regexp.MustCompile(`^(?:` + strings.Join(patterns, "|") + `)`)
+}
+
+// asMessage sorts out a line that is a server's own message. ok is false for any other.
+//
+// Errors are in order only among requests, or inside a wrapper. By themselves
+// they are an error log that was named by mistake, and that must be noticed.
+func asMessage(line []byte, mixed bool) (f fault, ok bool) {
+	start := line[:min(len(line), 160)]
+	isNotice, isError := notices.Match(start), errorMessages.Match(start)
+	switch {
+	case !isNotice && !isError:
+		return noFault, false
+	case bytes.Contains(line, []byte(" HTTP/")) && answered.Match(line):
+		return mismatch, isError // An error quotes clients, so it is never read.
+	case isNotice || mixed:
+		return notRequest, true
+	}
+	return mismatch, true
+}
+
+// opensRecord reports whether a line may have been cut off by a newline in the
+// user name, which nginx writes as it is under escape=none. Such a line has the
+// peer, but no time, since a user name holds no colon.
+func opensRecord(line []byte) bool {
+	for i := range line {
+		if _, end := addressAt(line, i); end > i && (i == 0 && hasPrefix(line[end:], " ") || hasPrefix(line[end:], " - ")) {
+			return countStamps(line) == 0
+		}
+	}
+	return false
+}
