@@ -21,7 +21,7 @@ func (e *entry) isAt(text []byte, start int) bool {
 		return !disowns(text[end:last]) && standsAlone(text, start, last)
 	default:
 		end = skipVersion(text, end)
-		return wordEnd(text, end) == end && standsAlone(text, start, end) && !(e.robot.App && isApp(text, start))
+		return wordEnd(text, end) == end && standsAlone(text, start, end) && (!e.robot.App || !isApp(text, start))
 	}
 }
 

@@ -144,8 +144,11 @@ func holdsAny(userAgent []byte, texts []string) bool {
 // hasAt reports whether text has part at start, in any letter case.
 func hasAt(text []byte, start int, part string) bool {
 	end := start + len(part)
-	// Two bytes that are one letter in either case differ in the bit 0x20 at most.
-	if end > len(text) || part != "" && text[start]|0x20 != part[0]|0x20 && part[0] < utf8.RuneSelf {
+	if end > len(text) {
+		return false
+	}
+	// The last byte rules out most texts cheaply. A letter's two cases differ only in the bit 0x20.
+	if last := len(part) - 1; last >= 0 && part[last] < utf8.RuneSelf && text[end-1]|0x20 != part[last]|0x20 {
 		return false
 	}
 	return bytes.EqualFold(text[start:end], []byte(part))

@@ -119,6 +119,22 @@ func TestALieLeftInTheCacheIsNotBelieved(t *testing.T) {
 	})
 }
 
+// Asking again cannot expose this lie, so its age has to.
+func TestAnEmptyAnswerLeftInTheCacheIsNotBelieved(t *testing.T) {
+	inBubble(t, []netip.AddrPort{first}, func(t *testing.T, b *bubble, set *rules.Set) {
+		z, robot := b.zones[first], set.Robot("Googlebot")
+		z.Host(client, crawlers)
+		warmCache(t, z, set)
+		z.Fail(fakedns.DenyEmpty)
+		b.expect(t, robot, client, untrusted)
+		z.Fail(fakedns.None)
+		time.Sleep(5 * time.Second)
+		b.Test(robot.Rule())
+		b.expect(t, robot, client, untrusted)
+		b.expect(t, robot, nameless, "impostor no-ptr")
+	})
+}
+
 func TestASmallFilteredZoneGivesItselfAway(t *testing.T) {
 	for _, fault := range []fakedns.Fault{fakedns.DenyAsZone, fakedns.Blocked} {
 		inBubble(t, []netip.AddrPort{first}, func(t *testing.T, b *bubble, set *rules.Set) {

@@ -62,8 +62,43 @@ func TestDenialsBehindAWarmUnbound(t *testing.T) {
 					t.Errorf("scan gives %s the record %+v", banned.addr, r)
 				}
 			}
+			// Its exit code is also about things other than DNS.
+			checked, _ := s.Do("check")
+			s.contains(checked, c.witness)
 			s.served(c.held...)
 			s.banCount(0, c.held...)
+		})
+	}
+}
+
+func TestUpstreamBeginsToLieBehindACache(t *testing.T) {
+	t.Parallel()
+	for name, start := range realResolvers {
+		t.Run(name, func(t *testing.T) {
+			s := newServer(t)
+			s.zone.Witnesses()
+			start(s)
+			s.start()
+			s.ban(numbered(1))
+			s.zone.Fail(fakedns.DenyAll)
+			s.log(googlebot, googlebot6)
+			s.await("wait", googlebot, googlebot6)
+			s.released(googlebot, googlebot6)
+			if name == "dnsmasq" {
+				return // It keeps a denial for the whole name, so trust comes back only when that expires.
+			}
+
+			// The cache goes on denying the crawlers after the upstream has mended.
+			s.zone.Fail(fakedns.None)
+			s.recovers("resolver not trusted")
+			s.ban(numbered(2))
+			scanned := s.scanByAddress("access.log")
+			for _, c := range []client{googlebot, googlebot6} {
+				if r := scanned[c.addr]; r.Decision == policy.Ban {
+					t.Errorf("scan gives a crawler the record %+v", r)
+				}
+			}
+			s.served(googlebot, googlebot6)
 		})
 	}
 }

@@ -99,7 +99,7 @@ func install(t *testing.T, host *lab.Host) (dir string) {
 }
 
 const listBody = `{"prefixes": [{"ipv4Prefix": "198.18.0.1", "prefix": "198.18.0.1", "ip_prefix": "198.18.0.1", "service": "CLOUDFRONT"}],
-	"addresses": ["198.18.0.1"], "ipRanges": ["198.18.0.1"]}`
+	"data": {"prefixes": [{"prefix": "198.18.0.1"}]}, "addresses": ["198.18.0.1"], "ipRanges": ["198.18.0.1"]}`
 
 // standIns are for the programs around spoofwall in the examples.
 const standIns = `sudo() { "$@"; }; systemctl() { :; }; docker() { cat access.log; }; jq() { cat; }; `
