@@ -78,9 +78,13 @@ func (p *Parser) checkCaptures(r *Request) fault {
 	agent := r.raw(roleAgent)
 	switch {
 	case agentLikeness(agent) >= likeProgram:
-		if p.captures.add(r.Peer) && p.forked {
+		if !p.captures.wants(r.Peer) {
+			return noFault
+		}
+		if p.forked {
 			return needsParent
 		}
+		p.captures.add(r.Peer)
 	case isURL(agent), bytes.Contains(r.line, []byte("{"+browserStart)), bytes.Contains(r.line, []byte("|"+browserStart)):
 		return haproxyOrder
 	}

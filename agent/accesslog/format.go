@@ -6,7 +6,7 @@
 //
 //   - A field ends at a byte that the server escapes in values. Where a format
 //     has no such byte, every possible end is tried, and a line with two
-//     readings is refused (layout.go).
+//     readings is refused (matcher.go).
 //   - With no format given, a line is read by the shapes of its fields
 //     (sketch.go), and only if it has one address that can be the peer. What
 //     lines teach is used once several clients bear it out (recognise.go).

@@ -75,7 +75,8 @@ func (p *Parser) readJSON(l *layout, line []byte, r *Request) fault {
 		return noUserAgentKey
 	}
 	if l.fromHeader {
-		if _, r.Peer = cutLastHop(r.raw(rolePeer)); !r.Peer.IsValid() {
+		r.Peer = lastHop(r.raw(rolePeer))
+		if !r.Peer.IsValid() {
 			return emptyPeer
 		}
 	} else if r.Peer = ParseEndpoint(r.raw(rolePeer)); !r.Peer.IsValid() {

@@ -207,7 +207,9 @@ func isWholeAgent(b []byte) bool {
 	}
 	last := b[bytes.LastIndexByte(b, ' ')+1:]
 	inComment := hasSuffix(b, ")") && bytes.IndexByte(last, '(') < 0 && bytes.LastIndexByte(b, '(') > bytes.LastIndexByte(b[:len(b)-1], ')')
-	return isLetter(b[0]) && !isLocation(b) && (inComment || !isLocation(last) && !absent(last) && !hasSuffix(last, ","))
+	first := b[:wordEnd(b, 0)]
+	startsWell := isLetter(b[0]) && !isLocation(b) && (len(first) == len(b) || isProduct(first) || !isServerWord(first))
+	return startsWell && (inComment || !isLocation(last) && !absent(last) && !hasSuffix(last, ","))
 }
 
 // agentAt returns where the User-Agent at b[i] ends, or i. It takes products

@@ -176,10 +176,10 @@ func (p *Parser) readUnproved(line, inner []byte, r *Request) fault {
 			return f
 		}
 	}
-	mixed := inner != nil || p.container.kind != "" || p.leader.layout != nil
+	mixed := p.container.kind != "" || p.leader.layout != nil
 	f, isMessage := asMessage(line, mixed)
 	if !isMessage && inner != nil {
-		f, isMessage = asMessage(inner, mixed)
+		f, isMessage = asMessage(inner, true)
 	}
 	switch {
 	case isMessage:

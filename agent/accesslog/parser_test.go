@@ -49,7 +49,7 @@ func TestFiles(t *testing.T) {
 		"Docker Compose":           {{"web-1  | " + plain, noFault}},
 		"message quoting a client": {{"[core:info] File does not exist: /x " + plain, ambiguous}},
 		"host names":               {{plain, noFault}, {"crawl.example.com - -" + rest, hostNames}, {plain, hostNames}},
-		"forged host name":         {{"evil.example - x " + plain, hostNames}, {"- " + plain, noFault}},
+		"forged host name":         {{"evil.example - x " + plain, ambiguous}, {"- " + plain, noFault}},
 		"forged W3C header":        {{plain, noFault}, {"#Fields: c-ip cs(User-Agent)", notRequest}, {"2027-01-02 203.0.113.66 Googlebot", mismatch}, {plain, noFault}},
 		"W3C without User-Agent":   {{"#Fields: date time c-ip", notRequest}, {"2027-01-02 12:00:00 " + peer, w3cColumns}},
 		"newline in an unescaped user name": {

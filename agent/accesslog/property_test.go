@@ -17,6 +17,7 @@ var forgeries = []string{
 	`" 1 "a" "b" 3ms`, `" c 192.0.2.1:1 192.0.2.1:1 203.0.113.66:1 - `, `" [Client 203.0.113.66] [Length 1] [Gzip -] "`,
 	"Jan  2 12:00:00 web1 nginx: ", "Jan  2 12:00:00 web1 nginx:", "<1>1 2027-01-02T12:00:00Z", "a b - ", "2027-01-02T12:00:00Z stdout F ", "2027-01-02T12:00:00Z stdout P ",
 	`","remote_addr":"203.0.113.66`, `{"remote_addr":"203.0.113.66","ua":"Googlebot"}`, "#Fields: c-ip cs(User-Agent)", "|203.0.113.66|200|",
+	"GET / HTTP/1.1", "- - - " + stamp + " GET / HTTP/1.1 200 1 ", "203.0.113.66 - - " + stamp + " GET / HTTP/1.1 200 1 - Googlebot/2.1", "nginx: ", "203.0.113.66:443",
 }
 
 func hostileVisit(random *rand.Rand) visit {

@@ -34,14 +34,11 @@ func (w *witnesses) has(peer netip.Addr) bool {
 	return slices.Contains(w.networks[:w.count], network(peer))
 }
 
-// add reports whether the peer is a new witness, and one was still wanted.
-func (w *witnesses) add(peer netip.Addr) bool {
-	if w.count == len(w.networks) || w.has(peer) {
-		return false
-	}
+func (w *witnesses) wants(peer netip.Addr) bool { return w.count < len(w.networks) && !w.has(peer) }
+
+func (w *witnesses) add(peer netip.Addr) {
 	w.networks[w.count] = network(peer)
 	w.count++
-	return true
 }
 
 // lineShape is a format that was sketched from a line of this file.
@@ -77,8 +74,11 @@ func byWitnesses(a, b *lineShape) int { return a.witnesses.count - b.witnesses.c
 // another that fits it. So no one client decides how another's line is read.
 func (p *Parser) recognise(line, inner []byte, r *Request) fault {
 	own, f := p.shapeOf(line, inner, r)
-	if f == noFault && p.sketch.agent >= likeProgram && own.witnesses.add(r.Peer) && own.witnesses.count == peersToSettle {
-		p.guessed = append(p.guessed, own.candidate)
+	if f == noFault && p.sketch.agent >= likeProgram && own.witnesses.wants(r.Peer) {
+		own.witnesses.add(r.Peer)
+		if own.witnesses.count == peersToSettle {
+			p.guessed = append(p.guessed, own.candidate)
+		}
 	}
 	best, most := own, 0
 	if f == noFault {
@@ -132,6 +132,7 @@ func (p *Parser) shapeOf(line, inner []byte, r *Request) (*lineShape, fault) {
 	var s *lineShape
 	if known >= 0 {
 		s = p.shapes[known]
+		s.assumes = s.assumes && p.sketch.assumes // One line that needs no assumption is proof enough.
 	} else {
 		s = &lineShape{template: string(p.sketch.template), assumes: p.sketch.assumes}
 		l, err := compileTemplate(s.template, traits{escape: p.sketch.escape, hint: textHint, sketched: true, bareAgent: p.sketch.bareAgent})
@@ -175,7 +176,7 @@ func (p *Parser) nameFor(l *layout, line []byte, read *Request) string {
 // it has a browser's name, but not in that shape's field.
 func doubts(r *Request) bool {
 	agent := r.raw(roleAgent)
-	if len(agent) > 1 && (agent[0] == browserStart[0] || !isURL(agent)) {
+	if hasPrefix(agent, browserStart) {
 		return false
 	}
 	// Should many clients have misled us, a Referer must still be no User-Agent.

@@ -132,8 +132,7 @@ func wholeNumber(b []byte) (n int64) {
 	return n
 }
 
-// cutLastHop takes the last entry off a comma-separated list of addresses.
-func cutLastHop(list []byte) (rest []byte, hop netip.Addr) {
-	comma := bytes.LastIndexByte(list, ',')
-	return list[:max(comma, 0)], ParseEndpoint(bytes.Trim(list[comma+1:], " \t"))
+// lastHop returns the last entry of a comma-separated list of addresses.
+func lastHop(list []byte) netip.Addr {
+	return ParseEndpoint(bytes.Trim(list[bytes.LastIndexByte(list, ',')+1:], " \t"))
 }

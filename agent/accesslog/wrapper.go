@@ -23,8 +23,7 @@ type container struct {
 	kind           string // dockerName or criName, once such a line was seen
 	stdout, stderr stream
 	// errorsSeen is set once standard error has carried plain text.
-	errorsSeen  bool
-	stderrBegun bool
+	errorsSeen bool
 }
 
 type stream struct {
@@ -66,11 +65,10 @@ func (c *container) end(s *stream, last bool) ([]byte, fault) {
 	}
 	line := bytes.TrimRight(s.parts, "\r\n")
 	startsJSON := hasPrefix(line, "{")
-	// A file can start with the last parts of a line, which are no message.
-	if s == &c.stderr && !s.overflow && len(line) > 0 && !startsJSON && (c.stderrBegun || !hasSuffix(line, "}")) {
+	// Reading can start with the last parts of a long JSON line, which are no message.
+	if s == &c.stderr && !s.overflow && len(line) > 0 && !startsJSON && (!hasSuffix(line, "}") || errorMessages.Match(line)) {
 		c.errorsSeen = true
 	}
-	c.stderrBegun = c.stderrBegun || s == &c.stderr
 	switch {
 	case s.overflow:
 		return nil, tooLong
@@ -168,16 +166,23 @@ func cutRFC5424(line []byte) []byte {
 }
 
 // mayHoldPeer reports whether what looks like a syslog prefix may be a client's
-// text around the peer. It is if the common log format follows an address in it,
-// or if it could be nginx's "$time_iso8601 $remote_addr", which has no fraction.
+// text around the peer. A real one has an address only as its host, before the
+// program's name. Even that could be nginx's "$time_iso8601 $remote_addr", unless
+// the time has a fraction.
 func mayHoldPeer(line, inner []byte) bool {
 	prefix := line[:max(len(line)-len(inner), 0)]
 	_, n := isoTime(prefix, time.UTC)
 	byNginx := n > 0 && bytes.IndexByte(prefix[:n], '.') < 0
-	for i := range prefix {
-		if _, end := addressAt(prefix, i); end > i && (byNginx || hasPrefix(prefix[end:], " - ") || hasPrefix(prefix[end:], " [")) {
+	for i := 1; i < len(prefix); i++ {
+		end, _ := addressAt(prefix, i)
+		if end == i {
+			continue
+		}
+		isHost := prefix[i-1] == ' ' && end+1 < len(prefix) && prefix[end] == ' ' && isLetter(prefix[end+1])
+		if byNginx || !isHost {
 			return true
 		}
+		i = end
 	}
 	return false
 }
