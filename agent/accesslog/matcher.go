@@ -19,6 +19,9 @@ func (m *matcher) match(l *layout, line []byte, r *Request) fault {
 	if !l.head.at(line, 0) {
 		return mismatch
 	}
+	if l.bareAgent {
+		line = bytes.TrimRight(line, " ")
+	}
 	m.layout, m.work = l, 0
 	f := m.run(line, 0, len(l.head.text), r)
 	switch {

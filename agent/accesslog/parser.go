@@ -43,7 +43,13 @@ func (p *Parser) Parse(line []byte, r *Request) error {
 		line = bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), []byte("\uFEFF"))
 	}
 	var f fault
-	if len(line) > 0 && line[0] == '{' {
+	switch {
+	// No server writes such a file, so only lines before the first request pay for the test.
+	case p.leader.layout == nil && bytes.IndexByte(bytes.TrimRight(line, "\r"), '\r') >= 0:
+		inner, _, _ := p.container.unwrapPrefix(line)
+		// A carriage return in a user name must not hide a newline after it.
+		f, p.torn = bareReturns, p.torn || opensRecord(innermost(line, inner))
+	case len(line) > 0 && line[0] == '{':
 		line, f = p.container.unwrapDocker(line)
 	}
 	if f == noFault {
@@ -89,6 +95,9 @@ func (p *Parser) parse(line []byte, r *Request) fault {
 		proved = p.guessed
 	}
 	f := p.readProved(proved, false, line, r)
+	if f == noFault {
+		return noFault
+	}
 	if f == mismatch && p.columns != nil {
 		return p.note(p.readColumns(line, r), line, p.format.guess)
 	}
@@ -131,7 +140,7 @@ func (p *Parser) readProved(proved []candidate, wrapped bool, text []byte, r *Re
 		f := p.read(c.layout, text, r)
 		switch {
 		case f == mismatch:
-		case f == noFault && c.sketched && doubts(r):
+		case f == noFault && c.sketched && !hasPrefix(r.raw(roleAgent), browserStart) && doubts(r):
 		case f == noFault && c.captures:
 			p.leader = c
 			return p.checkCaptures(r)
@@ -150,10 +159,6 @@ func (p *Parser) readProved(proved []candidate, wrapped bool, text []byte, r *Re
 // readUnproved reads a line that nothing proved fits. inner is what follows its
 // syslog or CRI prefix, or nil.
 func (p *Parser) readUnproved(line, inner []byte, r *Request) fault {
-	// No server writes such a file, so only lines before the first request pay for the test.
-	if p.leader.layout == nil && bytes.IndexByte(bytes.TrimRight(line, "\r"), '\r') >= 0 {
-		return bareReturns
-	}
 	f := p.choose(p.format.given, line, inner, r)
 	if f == mismatch && p.format.fallback {
 		if f = p.readProved(p.guessed, false, line, r); f == mismatch && inner != nil {

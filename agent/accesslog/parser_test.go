@@ -29,12 +29,13 @@ func docker(stream, text string) string {
 
 func TestFiles(t *testing.T) {
 	for name, lines := range map[string][]outcome{
-		"saved on Windows": {{"\uFEFF" + plain + "\r", noFault}, {"\r", notRequest}, {"  ", notRequest}},
-		"CR for newlines":  {{plain + "\r" + plain, bareReturns}, {jsonText + "\r" + jsonText + "\r", bareReturns}},
-		"junk at the top":  {{"Access log, January", mismatch}, {"# title", notRequest}, {"db8 - -" + rest, badPeer}, {" - -" + rest, badPeer}, {plain, noFault}},
-		"truncated file":   {{"\x00\x00\x00" + plain, noFault}},
-		"mapped and zoned": {{"::ffff:" + plain, noFault}},
-		"added fields":     {{plain + `rt=0.000 "a b"`, noFault}},
+		"saved on Windows":  {{"\uFEFF" + plain + "\r", noFault}, {"\r", notRequest}, {"  ", notRequest}},
+		"CR for newlines":   {{plain + "\r" + plain, bareReturns}, {jsonText + "\r" + jsonText + "\r", bareReturns}, {docker("stdout", plain+"\n") + "\r" + docker("stdout", plain+"\n"), bareReturns}},
+		"spaces at the end": {{docker("stdout", plain+"\n") + "  ", noFault}},
+		"junk at the top":   {{"Access log, January", mismatch}, {"# title", notRequest}, {"db8 - -" + rest, badPeer}, {" - -" + rest, badPeer}, {plain, noFault}},
+		"truncated file":    {{"\x00\x00\x00" + plain, noFault}},
+		"mapped and zoned":  {{"::ffff:" + plain, noFault}},
+		"added fields":      {{plain + `rt=0.000 "a b"`, noFault}},
 		"cut in a later field, or written into": {
 			{plain + ` "192.0.2.1, 19`, mismatch}, {"203.0.113.66 - -" + rest[:len(rest)-1] + plain, mismatch}},
 		"move to JSON and back": {{plain, noFault}, {jsonText, noFault}, {plain, noFault}},

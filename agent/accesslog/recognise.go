@@ -176,9 +176,6 @@ func (p *Parser) nameFor(l *layout, line []byte, read *Request) string {
 // it has a browser's name, but not in that shape's field.
 func doubts(r *Request) bool {
 	agent := r.raw(roleAgent)
-	if hasPrefix(agent, browserStart) {
-		return false
-	}
 	// Should many clients have misled us, a Referer must still be no User-Agent.
 	if isURL(agent) {
 		r.field[roleAgent] = span{}

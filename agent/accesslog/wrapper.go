@@ -92,7 +92,7 @@ func (c *container) unwrapDocker(line []byte) ([]byte, fault) {
 		return line, noFault
 	}
 	end := closingQuote(line, len(start))
-	if end < 0 || !bytes.HasPrefix(line[end:], []byte(middle)) || line[len(line)-1] != '}' {
+	if end < 0 || !bytes.HasPrefix(line[end:], []byte(middle)) || !hasSuffix(bytes.TrimRight(line, " "), "}") {
 		return line, noFault
 	}
 	s := c.begin(line[end+len(middle):])
