@@ -7,15 +7,16 @@ import (
 	"slices"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/control"
+	"spoofwall/agent/health"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 )
 
 // Status describes the daemon's health.
 func (d *Daemon) Status() control.Status {
-	s := control.Status{Version: d.opts.Version, Started: banlog.Stamp(d.started), DryRun: d.opts.DryRun,
+	s := control.Status{Version: d.opts.Version, Started: record.Stamp(d.started), DryRun: d.opts.DryRun,
 		Warnings: d.warnings(), Sources: d.sources.figures(d.follower.Status())}
-	s.Healthy = !slices.ContainsFunc(s.Warnings, func(w control.Warning) bool { return !w.Minor })
+	s.Healthy = !slices.ContainsFunc(s.Warnings, func(w health.Warning) bool { return !w.Minor })
 	d.engine.Figures(&s)
 	if d.fleet != nil {
 		s.Fleet = new(d.fleet.Status())
@@ -23,28 +24,28 @@ func (d *Daemon) Status() control.Status {
 	return s
 }
 
-func (d *Daemon) warnings() []control.Warning {
-	warnings := append([]control.Warning{}, d.engine.Warnings()...)
-	if d.engine.Judge().Config.ReadLogs {
+func (d *Daemon) warnings() []health.Warning {
+	warnings := append([]health.Warning{}, d.engine.Warnings()...)
+	if d.engine.Config().ReadLogs {
 		warnings = append(warnings, d.sources.warnings(d.follower.Status())...)
 	}
 	if err := d.deny.Err(); err != nil {
-		warnings = append(warnings, control.Warning{Name: "deny file not written", Detail: err.Error(),
+		warnings = append(warnings, health.Warning{Name: "deny file not written", Detail: err.Error(),
 			Remedy: "put it in the state directory, where the service may write"})
 	}
 	if d.fleet != nil {
 		if link := d.fleet.Status(); link.Error != "" {
-			warnings = append(warnings, control.Warning{Name: "fleet unreachable", Detail: link.Error + "; this server protects itself, and catches up later",
+			warnings = append(warnings, health.Warning{Name: "fleet unreachable", Detail: link.Error + "; this server protects itself, and catches up later",
 				Remedy: "check that Redis runs, and the address, password and certificate under fleet"})
 		} else if link.NameTaken {
-			warnings = append(warnings, control.Warning{Name: "fleet name taken", Detail: "another server is also called " + link.Name,
+			warnings = append(warnings, health.Warning{Name: "fleet name taken", Detail: "another server is also called " + link.Name,
 				Remedy: "give each server its own fleet.name, and restart it", Minor: true})
 		}
 	}
 	d.updating.Lock()
 	defer d.updating.Unlock()
 	if d.reloadErr != nil {
-		warnings = append(warnings, control.Warning{Name: "reload failed", Detail: d.reloadErr.Error(), Remedy: "mend the file, and reload again"})
+		warnings = append(warnings, health.Warning{Name: "reload failed", Detail: d.reloadErr.Error(), Remedy: "mend the file, and reload again"})
 	}
 	return warnings
 }
@@ -53,7 +54,7 @@ func (d *Daemon) warnings() []control.Warning {
 func (d *Daemon) Bans(w io.Writer) error { return d.engine.WriteBans(w) }
 
 // Ban makes a ban by hand.
-func (d *Daemon) Ban(ctx context.Context, req control.BanRequest) (banlog.Record, error) {
+func (d *Daemon) Ban(ctx context.Context, req control.BanRequest) (record.Record, error) {
 	return d.engine.Ban(ctx, req)
 }
 
@@ -62,7 +63,7 @@ func (d *Daemon) Unban(req control.UnbanRequest) ([]netip.Prefix, error) { retur
 
 // Lists describes the lists, after downloading them all if update is set.
 func (d *Daemon) Lists(ctx context.Context, update bool) ([]control.List, error) {
-	cfg := d.engine.Judge().Config
+	cfg := d.engine.Config()
 	if update {
 		d.lists.Refresh(ctx, true)
 		d.refresh()

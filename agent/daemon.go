@@ -20,17 +20,17 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sync/errgroup"
 
-	"spoofwall/agent/banlog"
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/denyfile"
 	"spoofwall/agent/engine"
-	"spoofwall/agent/fleet"
-	"spoofwall/agent/follow"
-	"spoofwall/agent/judge"
-	"spoofwall/agent/metrics"
-	"spoofwall/agent/ranges"
-	"spoofwall/agent/state"
+	"spoofwall/agent/identity/ranges"
+	"spoofwall/agent/input/follow"
+	"spoofwall/agent/ledger/banlog"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/output/denyfile"
+	"spoofwall/agent/output/fleet"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
+	"spoofwall/agent/serve/metrics"
 	"spoofwall/firewall"
 )
 
@@ -159,7 +159,7 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 	}
 	d.lists = ranges.NewStore(ranges.Options{ReadDirs: []string{ListsDir(cfg.StateDir)}, SaveDir: ListsDir(place.dir), Log: d.opts.Log})
 	d.lists.Want(cfg.Lists(), cfg.Offline)
-	if d.own, err = judge.OwnAddrs(); err != nil {
+	if d.own, err = config.OwnAddrs(); err != nil {
 		return fmt.Errorf("find this host's addresses: %w", err)
 	}
 
@@ -246,11 +246,11 @@ func (d *Daemon) denyFiles(cfg *config.Config) []config.DenyFile {
 	return cfg.DenyFiles
 }
 
-func (d *Daemon) onRecord(r *banlog.Record, line []byte) {
+func (d *Daemon) onRecord(r *record.Record, line []byte) {
 	if d.opts.Records != nil {
 		_, _ = d.opts.Records.Write(line) // The ban log has it.
 	}
-	if d.fleet != nil && r.Origin == "" && (r.Event == banlog.Ban || r.Event == banlog.Unban) {
+	if d.fleet != nil && r.Origin == "" && (r.Event == record.BanEvent || r.Event == record.UnbanEvent) {
 		d.fleet.Publish(line)
 	}
 }
@@ -277,7 +277,7 @@ func (d *Daemon) becomeReady(ctx context.Context, firstAttempt <-chan struct{}) 
 		d.refresh()
 	}
 	d.engine.Start()
-	cfg := d.engine.Judge().Config
+	cfg := d.engine.Config()
 	message := "ready"
 	if d.opts.DryRun {
 		message = "ready (dry run: nobody is banned)"

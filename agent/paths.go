@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/state"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/serve/control"
 )
 
 // ListsDir is where the last good lists are kept in a state directory.

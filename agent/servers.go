@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/follow"
-	"spoofwall/agent/report"
+	"spoofwall/agent/health"
+	"spoofwall/agent/input/follow"
+	"spoofwall/agent/review/report"
 )
 
 // choose returns the logs that a new configuration follows.
@@ -35,7 +35,7 @@ func (s *sources) adopt(plan *config.Plan) []follow.Source {
 func (d *Daemon) findLogs(thorough bool) {
 	d.updating.Lock()
 	defer d.updating.Unlock()
-	cfg, plan := d.engine.Judge().Config, d.sources.plan.Load()
+	cfg, plan := d.engine.Config(), d.sources.plan.Load()
 	if !cfg.ReadLogs {
 		return
 	}
@@ -75,11 +75,11 @@ func (k *reloadSink) Lines(block []byte) error {
 }
 
 // serverWarnings reports what the web servers' configurations show. It needs s.mu.
-func (s *sources) serverWarnings(statuses []follow.Status) (warnings []control.Warning) {
+func (s *sources) serverWarnings(statuses []follow.Status) (warnings []health.Warning) {
 	plan := s.plan.Load()
 	for _, server := range plan.Survey.Servers {
 		if len(server.Problems) > 0 {
-			warnings = append(warnings, control.Warning{Name: "web server configuration not read", Minor: true,
+			warnings = append(warnings, health.Warning{Name: "web server configuration not read", Minor: true,
 				Detail: fmt.Sprintf("%v; the logs that it names may be missed, and their lines decide the format", server.Problems[0]),
 				Remedy: `mend the file, or let the user spoofwall read it; "spoofwall check" lists every problem`})
 		}
@@ -100,7 +100,7 @@ func (s *sources) serverWarnings(statuses []follow.Status) (warnings []control.W
 		if more := len(spoiled[doubt]) - 1; more > 0 {
 			names += " and " + report.Count(more, "other log")
 		}
-		warnings = append(warnings, control.Warning{Name: "address can be forged", Remedy: doubt.Remedy,
+		warnings = append(warnings, health.Warning{Name: "address can be forged", Remedy: doubt.Remedy,
 			Detail: fmt.Sprintf("%s can ban nobody: %s", names, doubt.Cause)})
 	}
 	return warnings

@@ -5,10 +5,10 @@ import (
 	"cmp"
 	"time"
 
-	"spoofwall/agent/accesslog"
 	"spoofwall/agent/config"
-	"spoofwall/agent/follow"
-	"spoofwall/agent/judge"
+	"spoofwall/agent/input/accesslog"
+	"spoofwall/agent/input/follow"
+	"spoofwall/agent/input/sift"
 )
 
 // backlog is the size of block that is worth waking a second core for.
@@ -19,14 +19,14 @@ type sink struct {
 	*sources
 	source *source
 	parser *accesslog.Parser
-	origin *judge.Source
+	origin *sift.Source
 	tag    string
 	// older is true for a rotated copy, which says nothing of how the log is written now.
 	older bool
 }
 
 func newSink(all *sources, src *source, log config.Log, older bool) *sink {
-	k := &sink{all, src, log.Compiled.NewParser(), judge.NewSource(src.Name, log.Sites), log.Source().Tag, older}
+	k := &sink{all, src, log.Compiled.NewParser(), sift.NewSource(src.Name, log.Sites), log.Source().Tag, older}
 	src.fromHeader.Store(all.engine.HeaderLog(src.Name, k.tag))
 	return k
 }
@@ -60,18 +60,18 @@ func (k *sink) Lines(block []byte) error {
 }
 
 func (k *sink) TooLong() {
-	k.count(judge.Tally{Lines: 1, Unparsed: 1, Cause: follow.ErrTooLong}, true, 0, 0)
+	k.count(sift.Tally{Lines: 1, Unparsed: 1, Cause: follow.ErrTooLong}, true, 0, 0)
 }
 
 // sifted is a block that has been read, in a Sifter from the pool.
 type sifted struct {
-	*judge.Sifter
-	tally judge.Tally
+	*sift.Sifter
+	tally sift.Tally
 }
 
 func (k *sink) sift(block []byte, parser *accesslog.Parser) sifted {
-	sifter := k.sifters.Get().(*judge.Sifter)
-	return sifted{sifter, sifter.Sift(block, parser, k.origin, k.engine.Judge(), time.Now().Unix())}
+	sifter := k.sifters.Get().(*sift.Sifter)
+	return sifted{sifter, sifter.Sift(block, parser, k.origin, k.engine.Sifting(), time.Now().Unix())}
 }
 
 func (k *sink) pass(s sifted, live bool) (err error) {
@@ -84,7 +84,7 @@ func (k *sink) pass(s sifted, live bool) (err error) {
 			s.Hits[i].FromHeader = true
 		}
 	}
-	k.engine.Learn(s.Sifter)
+	k.engine.Learn(&s.Batch)
 	var tooOld int
 	if live {
 		if tooOld, err = k.engine.Observe(s.Hits); err != nil {
@@ -97,7 +97,7 @@ func (k *sink) pass(s sifted, live bool) (err error) {
 	return nil
 }
 
-func (k *sink) count(t judge.Tally, live bool, claims, tooOld int) {
+func (k *sink) count(t sift.Tally, live bool, claims, tooOld int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	src := k.source

@@ -16,11 +16,12 @@ import (
 	"time"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
 	"spoofwall/agent/engine"
-	"spoofwall/agent/follow"
+	"spoofwall/agent/health"
+	"spoofwall/agent/input/follow"
+	"spoofwall/agent/input/sift"
 	"spoofwall/agent/input/webserver"
-	"spoofwall/agent/judge"
+	"spoofwall/agent/serve/control"
 )
 
 // recentLines is about how many lines the "log not understood" warning looks back.
@@ -54,7 +55,7 @@ type source struct {
 }
 
 func newSources(log *slog.Logger) *sources {
-	return &sources{log: log, sifters: sync.Pool{New: func() any { return new(judge.Sifter) }},
+	return &sources{log: log, sifters: sync.Pool{New: func() any { return new(sift.Sifter) }},
 		edits: webserver.NewEdits(), looked: time.Now(), doubts: map[string]*config.Doubt{}, byName: map[string]*source{}}
 }
 
@@ -120,13 +121,13 @@ func (s *sources) figures(statuses []follow.Status) []control.Source {
 }
 
 // warnings also forgets the logs that are followed no more.
-func (s *sources) warnings(statuses []follow.Status) []control.Warning {
+func (s *sources) warnings(statuses []follow.Status) []health.Warning {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	statuses = s.plan.Load().Wanted(statuses)
 	warnings := s.serverWarnings(statuses)
 	warn := func(minor bool, name, remedy, format string, args ...any) {
-		warnings = append(warnings, control.Warning{Name: name, Detail: fmt.Sprintf(format, args...), Remedy: remedy, Minor: minor})
+		warnings = append(warnings, health.Warning{Name: name, Detail: fmt.Sprintf(format, args...), Remedy: remedy, Minor: minor})
 	}
 	if !slices.ContainsFunc(statuses, func(st follow.Status) bool { return st.Err == nil }) {
 		warn(false, "no logs", "name the access logs under logs in the configuration", "no access log is being read")

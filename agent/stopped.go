@@ -12,12 +12,11 @@ import (
 	"time"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/denyfile"
 	"spoofwall/agent/engine"
-	"spoofwall/agent/judge"
-	"spoofwall/agent/ranges"
-	"spoofwall/agent/state"
+	"spoofwall/agent/identity/ranges"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/output/denyfile"
+	"spoofwall/agent/serve/control"
 	"spoofwall/firewall"
 )
 
@@ -61,7 +60,7 @@ func (s Stopped) Unban(ctx context.Context, req control.UnbanRequest, log *slog.
 	}
 	lists := ranges.NewStore(ranges.Options{ReadDirs: []string{ListsDir(cfg.StateDir)}})
 	lists.Want(cfg.Lists(), true)
-	own, err := judge.OwnAddrs()
+	own, err := config.OwnAddrs()
 	if err != nil {
 		return nil, err
 	}

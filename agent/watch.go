@@ -11,8 +11,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/judge"
+	"spoofwall/agent/health"
 )
 
 // manyBans is where the bans become most of the heap.
@@ -34,7 +33,7 @@ func (d *Daemon) refreshLists(ctx context.Context, firstAttempt chan<- struct{})
 
 // watch does the daemon's slow, regular work.
 func (d *Daemon) watch(ctx context.Context) {
-	var warnings []control.Warning
+	var warnings []health.Warning
 	ticker := time.Tick(time.Second)
 	defer d.sources.edits.Close()
 	for ticks, untidy := 0, true; ; {
@@ -87,9 +86,9 @@ func (d *Daemon) beFrugal(frugal bool) {
 }
 
 // logChanges logs each warning when it comes and when it goes.
-func (d *Daemon) logChanges(before, now []control.Warning) []control.Warning {
-	among := func(list []control.Warning, w control.Warning) bool {
-		return slices.ContainsFunc(list, func(other control.Warning) bool { return other.Name == w.Name })
+func (d *Daemon) logChanges(before, now []health.Warning) []health.Warning {
+	among := func(list []health.Warning, w health.Warning) bool {
+		return slices.ContainsFunc(list, func(other health.Warning) bool { return other.Name == w.Name })
 	}
 	for i, w := range now {
 		if !among(before, w) && !among(now[:i], w) {
@@ -108,7 +107,7 @@ func (d *Daemon) logChanges(before, now []control.Warning) []control.Warning {
 func (d *Daemon) refresh() {
 	d.updating.Lock()
 	defer d.updating.Unlock()
-	d.engine.Update(d.engine.Judge().Config, d.lists.Snapshot(), d.own)
+	d.engine.Update(d.engine.Config(), d.lists.Snapshot(), d.own)
 }
 
 // lookAround takes up what changes without a reload: the host's addresses and
@@ -116,9 +115,9 @@ func (d *Daemon) refresh() {
 func (d *Daemon) lookAround() {
 	d.updating.Lock()
 	defer d.updating.Unlock()
-	cfg := d.engine.Judge().Config
+	cfg := d.engine.Config()
 	next := cfg.WithSystemResolvers()
-	if own, err := judge.OwnAddrs(); err == nil && (next != cfg || !slices.Equal(own, d.own)) {
+	if own, err := config.OwnAddrs(); err == nil && (next != cfg || !slices.Equal(own, d.own)) {
 		d.own = own
 		d.engine.Update(next, d.lists.Snapshot(), own)
 	}
@@ -130,7 +129,7 @@ func (d *Daemon) Reload() error {
 	defer d.updating.Unlock()
 	cfg, err := config.Load(d.opts.Flags)
 	if err == nil {
-		err = d.engine.Judge().Config.NeedsRestart(cfg)
+		err = d.engine.Config().NeedsRestart(cfg)
 	}
 	if d.reloadErr = err; err != nil {
 		d.opts.Log.Error("reload failed, and the running rules stay in force", "error", err)

@@ -16,10 +16,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"spoofwall/agent"
-	"spoofwall/agent/banlog"
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/report"
+	"spoofwall/agent/record"
+	"spoofwall/agent/review/report"
+	"spoofwall/agent/serve/control"
 	"spoofwall/rules/syntax"
 )
 
@@ -136,7 +136,7 @@ crawler, a CDN, a private address or one on the allow list is refused.` +
 				}
 				if err == nil && r.Finding != "" {
 					a.warnf(`could not check whether %s is a crawler: %s. The ban is lifted if a later check finds one; "spoofwall unban" ends it now`,
-						r.Subject(), banlog.Explain(r.Finding).Text)
+						r.Subject(), record.Explain(r.Finding).Text)
 				}
 			}
 			return outcome
@@ -195,17 +195,17 @@ func (a *app) unban(ctx context.Context, req control.UnbanRequest) error {
 		for _, target := range lifted {
 			a.printJSON(struct {
 				Lifted string `json:"lifted"`
-			}{banlog.Subject(target)})
+			}{record.Subject(target)})
 		}
 	case len(lifted) == 0 && req.All:
 		a.out.Linef(report.Plain, "No address was banned.")
 	case len(lifted) == 0:
-		a.out.Linef(report.Plain, "%s was not banned.", banlog.Subject(req.Target))
+		a.out.Linef(report.Plain, "%s was not banned.", record.Subject(req.Target))
 	case len(lifted) > 10:
 		a.out.Linef(report.Plain, "Lifted %d bans.", len(lifted))
 	default:
 		for _, target := range lifted {
-			a.out.Linef(report.Plain, "Unbanned %s.", banlog.Subject(target))
+			a.out.Linef(report.Plain, "Unbanned %s.", record.Subject(target))
 		}
 	}
 	return err

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"spoofwall/agent/checkup"
 	"spoofwall/agent/config"
-	"spoofwall/agent/report"
+	"spoofwall/agent/review/check"
+	"spoofwall/agent/review/report"
 	"spoofwall/rules/syntax"
 )
 
@@ -27,17 +27,17 @@ lists, nftables and the fleet. It changes no ban.` + exitCodes("nothing failed, 
 			a.flags.Logs = args
 			cfg, err := config.Load(a.flags)
 			problems, _ := errors.AsType[syntax.Problems](err)
-			findings := checkup.Files(cfg, problems)
+			findings := check.Files(cfg, problems)
 			if !failed(findings) && !filesOnly {
 				lists := refresh(cmd.Context(), a.listStore(cfg, false), true)
-				findings = append(findings, checkup.Surroundings(cmd.Context(), cfg, lists)...)
+				findings = append(findings, check.Surroundings(cmd.Context(), cfg, lists)...)
 			}
 			for _, f := range findings {
 				if a.json {
 					a.printJSON(f)
 					continue
 				}
-				style := map[checkup.Outcome]report.Style{checkup.OK: report.Green, checkup.Warn: report.Yellow, checkup.Fail: report.Red}[f.Outcome]
+				style := map[check.Outcome]report.Style{check.OK: report.Green, check.Warn: report.Yellow, check.Fail: report.Red}[f.Outcome]
 				a.out.Table(nil, [][]report.Cell{{{Text: fmt.Sprintf("%-4s", f.Outcome), Style: style}, {Text: f.Subject + ": " + f.Text}}})
 			}
 			if failed(findings) {
@@ -51,6 +51,6 @@ lists, nftables and the fleet. It changes no ban.` + exitCodes("nothing failed, 
 	return cmd
 }
 
-func failed(findings []checkup.Finding) bool {
-	return slices.ContainsFunc(findings, func(f checkup.Finding) bool { return f.Outcome == checkup.Fail })
+func failed(findings []check.Finding) bool {
+	return slices.ContainsFunc(findings, func(f check.Finding) bool { return f.Outcome == check.Fail })
 }

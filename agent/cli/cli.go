@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"spoofwall/agent/accesslog"
-	"spoofwall/agent/banlog"
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/report"
+	"spoofwall/agent/input/accesslog"
+	"spoofwall/agent/record"
+	"spoofwall/agent/review/report"
+	"spoofwall/agent/serve/control"
 )
 
 // The exit codes, the same for every command.
@@ -178,5 +178,5 @@ func (a *app) warnf(format string, args ...any) {
 
 // printJSON writes one line of --json output.
 func (a *app) printJSON(v any) {
-	_, _ = a.out.Write(banlog.AppendJSON(a.out.AvailableBuffer(), v)) // Flush reports it.
+	_, _ = a.out.Write(record.AppendJSON(a.out.AvailableBuffer(), v)) // Flush reports it.
 }

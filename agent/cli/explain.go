@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"spoofwall/agent/accesslog"
-	"spoofwall/agent/audit"
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/input/accesslog"
+	"spoofwall/agent/record"
+	"spoofwall/agent/review/scan"
 )
 
 func (a *app) explainCommand() *cobra.Command {
@@ -45,10 +45,10 @@ type explainedLine struct {
 	Status      int        `json:"status,omitempty"`
 	RequestTime time.Time  `json:"request_time,omitzero"`
 	TooOld      bool       `json:"too_old,omitempty"`
-	*banlog.Record
+	*record.Record
 }
 
-func explainedJSON(l *audit.Line) explainedLine {
+func explainedJSON(l *scan.Line) explainedLine {
 	if errors.Is(l.Err, accesslog.ErrNotRequest) {
 		return explainedLine{Line: l.Number, Error: "the line is no request, but a blank line, a header or a server's own message"}
 	} else if l.Err != nil {
@@ -63,7 +63,7 @@ func (a *app) explain(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	return auditor.Explain(auditor.Judge.Config.Logs[0], func(l *audit.Line) error {
+	return auditor.Explain(auditor.Config.Logs[0], func(l *scan.Line) error {
 		if a.json {
 			a.printJSON(explainedJSON(l))
 		} else {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"spoofwall/agent/follow"
+	"spoofwall/agent/input/follow"
 )
 
 func TestExplainAccountsForEveryLine(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"spoofwall/agent/banlog"
 	"spoofwall/agent/config"
-	"spoofwall/agent/history"
-	"spoofwall/agent/report"
+	"spoofwall/agent/record"
+	"spoofwall/agent/review/history"
+	"spoofwall/agent/review/report"
 	"spoofwall/rules/syntax"
 )
 
@@ -62,7 +62,7 @@ genuine robots. --all, --json and --csv give every matching record.` +
 	f.StringVar(&r.file, "file", "", "read this ban log `FILE` and its rotated copies; - is standard input")
 	f.StringSliceVar(&filter.Operators, "operator", nil, "only these `OPERATORS`")
 	f.StringSliceVar(&filter.Sites, "site", nil, "only these `SITES`")
-	f.StringSliceVar(&filter.Events, "event", nil, "only these `EVENTS`: "+strings.Join(namesOf(banlog.Events), ", "))
+	f.StringSliceVar(&filter.Events, "event", nil, "only these `EVENTS`: "+strings.Join(namesOf(record.Events), ", "))
 	f.StringSliceVar(&filter.Reasons, "reason", nil, "only these `REASONS`, such as no-ptr")
 	f.StringVar(&r.since, "since", "", "only from `WHEN`: a date, a date and time, or an age such as 2d")
 	f.StringVar(&r.until, "until", "", "only up to `WHEN`; a date alone includes that day")
@@ -70,8 +70,8 @@ genuine robots. --all, --json and --csv give every matching record.` +
 	f.BoolVar(&r.summary, "summary", false, "count the records by day, reason and network")
 	f.BoolVar(&r.csv, "csv", false, "print CSV")
 	r.view.flags(cmd, 20)
-	_ = cmd.RegisterFlagCompletionFunc("event", cobra.FixedCompletions(namesOf(banlog.Events), cobra.ShellCompDirectiveNoFileComp))
-	_ = cmd.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(namesOf(banlog.Reasons()), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("event", cobra.FixedCompletions(namesOf(record.Events), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(namesOf(record.Reasons()), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
@@ -138,9 +138,9 @@ func (r *review) doubt(cfg *config.Config) {
 			}
 		}
 	}
-	check("--event", r.reader.Filter.Events, namesOf(banlog.Events))
+	check("--event", r.reader.Filter.Events, namesOf(record.Events))
 	check("--operator", r.reader.Filter.Operators, operators)
-	check("--reason", r.reader.Filter.Reasons, namesOf(banlog.Reasons()))
+	check("--reason", r.reader.Filter.Reasons, namesOf(record.Reasons()))
 }
 
 func (r *review) note(l *history.Line) {
@@ -190,7 +190,7 @@ func (r *review) run(ctx context.Context, args []string) error {
 		if r.summary || r.html != "" {
 			summary.Add(l)
 		}
-		if r.html != "" && l.Robot != "" && l.Event != banlog.Unban {
+		if r.html != "" && l.Robot != "" && l.Event != record.UnbanEvent {
 			timeline.Add(l.Time, l.Identity, 1)
 		}
 		out.add(l)

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/ledger/banlog"
 )
 
 func reviewRecord(day int, event, ip, rest string) string {

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/report"
+	"spoofwall/agent/review/report"
+	"spoofwall/agent/serve/control"
 )
 
 func (a *app) listsCommand() *cobra.Command {

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"spoofwall/agent"
-	"spoofwall/agent/audit"
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/ranges"
+	"spoofwall/agent/identity/ranges"
+	"spoofwall/agent/review/scan"
+	"spoofwall/agent/serve/control"
 )
 
 // downloadsWithin is how long a command waits for lists before it goes on without.
@@ -76,7 +76,7 @@ func (a *app) askWebServers(cfg *config.Config) {
 
 // auditor loads the configuration and lists for scan, verify and explain. The
 // configuration's Logs are those in a.flags.Logs, each with its format.
-func (a *app) auditor(ctx context.Context) (*audit.Auditor, error) {
+func (a *app) auditor(ctx context.Context) (*scan.Auditor, error) {
 	cfg, err := config.Load(a.flags)
 	if err != nil {
 		return nil, err
@@ -87,5 +87,5 @@ func (a *app) auditor(ctx context.Context) (*audit.Auditor, error) {
 	if len(failed) > 0 {
 		a.warnf("going on without %d of the lists, such as %s (%s); --offline skips downloads", len(failed), failed[0].URL, failed[0].Error)
 	}
-	return audit.New(ctx, cfg, lists, nil)
+	return scan.New(ctx, cfg, lists, nil)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/coreos/go-systemd/v22/journal"
 
 	"spoofwall/agent/engine"
-	"spoofwall/agent/report"
+	"spoofwall/agent/review/report"
 )
 
 // lineHandler writes one readable line per message. Under systemd the line

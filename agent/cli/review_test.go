@@ -14,8 +14,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 )
 
@@ -109,13 +108,13 @@ func TestReviewKeepsHostileTextAsText(t *testing.T) {
 	r := reviewSetUp(t)
 	r.zone.PTR(netip.MustParseAddr("203.0.113.9"), `=\027[2J<script>.example`)
 	log := r.write("access.log", reviewRequest("203.0.113.9", "/"+hostile, 200, hostile+" Googlebot"), hostile+"\n")
-	record := banlog.Record{Time: time.Now(), Event: banlog.Ban, IP: netip.MustParseAddr("203.0.113.9"), Operator: hostile, Class: hostile,
-		Robot: hostile, UserAgent: hostile, Path: hostile, Identity: verify.Impostor, Reason: hostile, Detail: hostile, Held: hostile, Origin: hostile,
-		Evidence: verify.Evidence{Resolver: hostile, PTR: []string{hostile}, Error: hostile, Lists: []verify.Listing{{URL: hostile}}}}
-	ban := string(banlog.AppendJSON(nil, &record))
-	record.Event = hostile
+	rec := record.Record{Time: time.Now(), Event: record.BanEvent, IP: netip.MustParseAddr("203.0.113.9"), Operator: hostile, Class: hostile,
+		Robot: hostile, UserAgent: hostile, Path: hostile, Identity: record.Impostor, Reason: hostile, Detail: hostile, Held: hostile, Origin: hostile,
+		Evidence: record.Evidence{Resolver: hostile, PTR: []string{hostile}, Error: hostile, Lists: []record.Listing{{URL: hostile}}}}
+	ban := string(record.AppendJSON(nil, &rec))
+	rec.Event = hostile
 	// Another writer may leave raw what spoofwall escapes.
-	raw := strings.NewReplacer(`\u202e`, "\u202e", `\u009b`, "\u009b", `\ufffd`, "\xff").Replace(string(banlog.AppendJSON(nil, &record)))
+	raw := strings.NewReplacer(`\u202e`, "\u202e", `\u009b`, "\u009b", `\ufffd`, "\xff").Replace(string(record.AppendJSON(nil, &rec)))
 	r.write("bans.jsonl", ban, raw)
 
 	check := func(what any, text string) {

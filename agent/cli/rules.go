@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/report"
+	"spoofwall/agent/review/report"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"
 )

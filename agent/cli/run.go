@@ -9,8 +9,8 @@ import (
 
 	"spoofwall/agent"
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
-	"spoofwall/agent/report"
+	"spoofwall/agent/review/report"
+	"spoofwall/agent/serve/control"
 )
 
 func (a *app) runCommand() *cobra.Command {

@@ -14,9 +14,9 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"spoofwall/agent/audit"
-	"spoofwall/agent/follow"
-	"spoofwall/agent/report"
+	"spoofwall/agent/input/follow"
+	"spoofwall/agent/review/report"
+	"spoofwall/agent/review/scan"
 )
 
 // view is how much of a report to show, and where its web page goes.
@@ -76,7 +76,7 @@ func sizeOf(paths []string) (total int64) {
 	return total
 }
 
-func lookupStatus(auditor *audit.Auditor) string {
+func lookupStatus(auditor *scan.Auditor) string {
 	answered, asked := auditor.Lookups()
 	return fmt.Sprintf("%s of %s answered", report.Number(answered), report.Count(asked, "DNS lookup"))
 }
@@ -138,12 +138,12 @@ func (a *app) scan(ctx context.Context, args []string, v *view) error {
 	var consumed atomic.Int64
 	total := sizeOf(logs)
 	stop := report.Progress(a.stderr, func() string { return report.Reading(consumed.Load(), total) + ", " + lookupStatus(auditor) })
-	found, err := auditor.Scan(auditor.Judge.Config.Logs, &consumed)
+	found, err := auditor.Scan(auditor.Config.Logs, &consumed)
 	if stop(); err != nil {
 		return err
 	}
 
-	whole = whole && !slices.ContainsFunc(found.Files, func(f *audit.File) bool { return flaw(f) != nil })
+	whole = whole && !slices.ContainsFunc(found.Files, func(f *scan.File) bool { return flaw(f) != nil })
 	// With nothing to go on, a report of no impostors would be a false comfort.
 	useless := found.Total().Agents == 0 && !whole
 	scan := report.NewScan(found, time.Now())
@@ -172,7 +172,7 @@ func (a *app) scan(ctx context.Context, args []string, v *view) error {
 }
 
 // flaw is why a log's part in the report cannot be relied on.
-func flaw(f *audit.File) error {
+func flaw(f *scan.File) error {
 	switch {
 	case f.Err != nil:
 		return f.Err
@@ -185,7 +185,7 @@ func flaw(f *audit.File) error {
 	}
 }
 
-func (a *app) warnOf(f *audit.File) {
+func (a *app) warnOf(f *scan.File) {
 	if err := flaw(f); err != nil {
 		a.warnf("%v", err)
 	}

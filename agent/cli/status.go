@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"spoofwall/agent/control"
-	"spoofwall/agent/report"
+	"spoofwall/agent/review/report"
+	"spoofwall/agent/serve/control"
 	"spoofwall/rules/syntax"
 )
 

@@ -14,8 +14,8 @@ import (
 	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"spoofwall/agent/audit"
-	"spoofwall/agent/report"
+	"spoofwall/agent/review/report"
+	"spoofwall/agent/review/scan"
 	"spoofwall/rules/syntax"
 )
 
@@ -55,13 +55,13 @@ func (a *app) verify(ctx context.Context, args []string, userAgent string) error
 	}
 	stop := report.Progress(a.stderr, func() string { return lookupStatus(auditor) })
 	records, err := auditor.Verify(addrs, userAgent)
-	if stop(); errors.Is(err, audit.ErrNoClaim) {
+	if stop(); errors.Is(err, scan.ErrNoClaim) {
 		return usagef("%w", err)
 	} else if err != nil {
 		return err
 	}
 	if !a.json {
-		a.out.Verified(records, auditor.Judge.Config.Rules)
+		a.out.Verified(records, auditor.Config.Rules)
 		return nil
 	}
 	for i := range records {

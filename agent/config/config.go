@@ -8,8 +8,8 @@ import (
 	"net/netip"
 	"time"
 
-	"spoofwall/agent/accesslog"
-	"spoofwall/agent/follow"
+	"spoofwall/agent/input/accesslog"
+	"spoofwall/agent/input/follow"
 	"spoofwall/agent/input/webserver"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"spoofwall/agent/accesslog"
-	"spoofwall/agent/follow/find"
+	"spoofwall/agent/input/accesslog"
+	"spoofwall/agent/input/follow/find"
 	"spoofwall/agent/input/webserver"
 	"spoofwall/rules/syntax"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"spoofwall/agent/accesslog"
+	"spoofwall/agent/input/accesslog"
 	"spoofwall/configs"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"spoofwall/agent/follow"
+	"spoofwall/agent/input/follow"
 )
 
 // Plan is what to follow at one moment. It does not change.

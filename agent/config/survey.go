@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"spoofwall/agent/follow/find"
+	"spoofwall/agent/input/follow/find"
 	"spoofwall/agent/input/webserver"
 )
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/ledger/state"
 	"spoofwall/agent/policy"
-	"spoofwall/agent/state"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/rules"
 )
 
@@ -22,7 +22,7 @@ type GuardedError struct {
 }
 
 func (e GuardedError) Error() string {
-	text := fmt.Sprintf("%s is not banned: %s", banlog.Subject(e.Target), banlog.Explain(e.Guard.Reason).Text)
+	text := fmt.Sprintf("%s is not banned: %s", record.Subject(e.Target), record.Explain(e.Guard.Reason).Text)
 	if e.Guard.Detail != "" {
 		text += " (" + e.Guard.Detail + ")"
 	}
@@ -32,7 +32,7 @@ func (e GuardedError) Error() string {
 var errTooManyBans = fmt.Errorf("the limit of %d banned addresses, or of three quarters of that from other servers, is reached", MaxBans)
 
 // ban is the only way in which a ban begins, whoever asks for it.
-func (e *Engine) ban(r *banlog.Record) error {
+func (e *Engine) ban(r *record.Record) error {
 	target := r.Target()
 	if guard := e.guard(target, flagsOf(r)); guard.Covers() {
 		return GuardedError{target, guard}
@@ -60,40 +60,40 @@ func (e *Engine) guard(target netip.Prefix, flags state.Flags) policy.Guard {
 	return e.Judge().Gate.Guard(target, flags&state.Manual == 0, e.now)
 }
 
-func flagsOf(r *banlog.Record) (flags state.Flags) {
+func flagsOf(r *record.Record) (flags state.Flags) {
 	if r.Origin != "" {
 		flags = state.Foreign
-	} else if r.Reason == policy.Manual {
+	} else if r.Reason == record.Manual {
 		flags = state.Manual
 	}
-	if r.Event == banlog.Unban {
+	if r.Event == record.UnbanEvent {
 		flags |= state.Lifted
 	}
 	return flags
 }
 
 // write puts a record in the ban log, and returns its line.
-func (e *Engine) write(r *banlog.Record) ([]byte, error) {
-	line := banlog.AppendJSON(make([]byte, 0, 768), r)
+func (e *Engine) write(r *record.Record) ([]byte, error) {
+	line := record.AppendJSON(make([]byte, 0, 768), r)
 	err := e.opts.BanLog.Write(line)
-	if e.health.banLogErr = err; err == nil || r.Event == banlog.Unban {
+	if e.health.banLogErr = err; err == nil || r.Event == record.UnbanEvent {
 		e.written = append(e.written, written{*r, line})
 	}
 	return line, err
 }
 
 // enter makes a ban or unban part of the state, and so of the kernel.
-func (e *Engine) enter(r *banlog.Record, line []byte) {
+func (e *Engine) enter(r *record.Record, line []byte) {
 	ban := state.Ban{Since: r.Time.UnixMilli(), Strike: uint8(min(r.Strike, math.MaxUint8)), Flags: flagsOf(r)}
 	switch {
-	case r.Event == banlog.Ban:
+	case r.Event == record.BanEvent:
 		ban.Until = r.Until.UnixMilli()
 		// Another server's evidence is tested here at once.
 		if ban.Flags&state.Foreign == 0 {
 			ban.NextCheck = minutes(policy.NextCheck(0))
 		}
 		e.sweepBy(checkTime(ban))
-	case r.Reason == policy.Manual:
+	case r.Reason == record.Manual:
 		ban.Until = ban.Since // What the address did up to now is forgiven.
 	}
 	e.state.PutBan(r.Target(), ban, line)
@@ -121,8 +121,8 @@ func (e *Engine) after(target netip.Prefix) time.Time {
 // ownBan returns the ban that an address earned itself, which may have widened
 // to its /64. Its neighbours are still judged, since one of them may be genuine.
 func (e *Engine) ownBan(addr netip.Addr) state.Ban {
-	ban := e.state.Ban(policy.Single(addr))
-	if network, ok := policy.Network(addr); ok && !ban.Active(e.now) {
+	ban := e.state.Ban(record.Single(addr))
+	if network, ok := record.Network(addr); ok && !ban.Active(e.now) {
 		if wide := e.state.Ban(network); wide.Active(e.now) && e.record(network).IP == addr {
 			return wide
 		}
@@ -131,7 +131,7 @@ func (e *Engine) ownBan(addr netip.Addr) state.Ban {
 }
 
 // strike bans the impostor of a case. It reports false if that must be tried again.
-func (e *Engine) strike(c *kase, rule *rules.Rule, r *banlog.Record, l verify.Lookup) bool {
+func (e *Engine) strike(c *kase, rule *rules.Rule, r *record.Record, l verify.Lookup) bool {
 	if e.ownBan(r.IP).Active(e.now) || e.answeredFor(r.IP, c.claim.Unix) {
 		return true
 	}
@@ -154,7 +154,7 @@ func (e *Engine) strike(c *kase, rule *rules.Rule, r *banlog.Record, l verify.Lo
 // widened returns the address's /64, if this impostor is the one that widens
 // the ban and nothing in it is guarded or in doubt.
 func (e *Engine) widened(c *kase) (netip.Prefix, bool) {
-	network, ok := policy.Network(c.claim.Addr)
+	network, ok := record.Network(c.claim.Addr)
 	if !ok || len(e.bannedIn(network)) < policy.WidenAt-1 || e.state.Ban(network).Active(e.now) {
 		return network, false
 	}
@@ -171,11 +171,11 @@ func (e *Engine) othersInDoubt(c *kase, network netip.Prefix) int {
 
 func (e *Engine) bannedIn(network netip.Prefix) []netip.Addr {
 	addrs, _ := e.neighbours.Peek(network)
-	return slices.DeleteFunc(slices.Clone(addrs), func(a netip.Addr) bool { return !e.state.Ban(policy.Single(a)).Active(e.now) })
+	return slices.DeleteFunc(slices.Clone(addrs), func(a netip.Addr) bool { return !e.state.Ban(record.Single(a)).Active(e.now) })
 }
 
 func (e *Engine) noteNeighbour(target netip.Prefix) {
-	if network, ok := policy.Network(target.Addr()); ok && target.IsSingleIP() {
+	if network, ok := record.Network(target.Addr()); ok && target.IsSingleIP() {
 		addrs := append(slices.DeleteFunc(e.bannedIn(network), func(a netip.Addr) bool { return a == target.Addr() }), target.Addr())
 		e.neighbours.Add(network, addrs[max(len(addrs)-policy.WidenAt, 0):])
 	}

@@ -7,9 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/control"
 	"spoofwall/agent/engine"
 	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab/fakedns"
 )
 
@@ -112,7 +113,7 @@ func TestWhatOnlyObserves(t *testing.T) {
 		w.request(impostor, googlebot)
 		w.request(impostor, googlebot)
 		w.expect(impostor, "observe:no-ptr observe:no-ptr", false)
-		if r := w.records(impostor); r[0].Held != policy.RuleObserves || r[1].Held != policy.DryRun {
+		if r := w.records(impostor); r[0].Held != record.RuleObserves || r[1].Held != record.DryRun {
 			w.t.Errorf("held by %q and %q", r[0].Held, r[1].Held)
 		}
 	})
@@ -272,7 +273,7 @@ func TestAKillBetweenTheBanLogAndTheStateLosesNothing(t *testing.T) {
 		before, err := os.ReadFile(w.path("state"))
 		w.must(err)
 		w.request(impostor, googlebot)
-		_, err = w.engine.Unban(control.UnbanRequest{Target: policy.Single(forgiven)})
+		_, err = w.engine.Unban(control.UnbanRequest{Target: record.Single(forgiven)})
 		w.must(err)
 		w.kill()
 		w.must(os.WriteFile(w.path("state"), before, 0o600))

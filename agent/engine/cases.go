@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/judge"
+	"spoofwall/agent/cases"
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/ledger/state"
 	"spoofwall/agent/policy"
-	"spoofwall/agent/state"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/rules"
 )
 
@@ -48,15 +48,15 @@ const (
 
 // kase is all requests of one address in the name of one robot.
 type kase struct {
-	claim judge.Claim // the first request, with the time of the latest
-	times []int64     // the latest requests, kept only for a rule that counts them
+	claim record.Claim // the first request, with the time of the latest
+	times []int64      // the latest requests, kept only for a rule that counts them
 
 	phase    phase
 	saved    bool // the state has a note of it
 	changed  bool // that note is out of date
 	recorded bool // the ban log has its decision
-	decision policy.Decision
-	held     verify.Reason
+	decision record.Decision
+	held     record.Reason
 
 	epoch      int
 	until      time.Time // when to try again, or when a settled decision runs out
@@ -85,7 +85,7 @@ func (c *kase) reached(rule *rules.Rule) bool {
 }
 
 // Learn takes in what a block shows of who reaches each site, and how.
-func (e *Engine) Learn(block *judge.Sifter) {
+func (e *Engine) Learn(block *record.Batch) {
 	crowded := e.Judge().Learn(block, e.opts.Wall())
 	if len(crowded) == 0 {
 		return
@@ -103,7 +103,7 @@ func (e *Engine) Learn(block *judge.Sifter) {
 // Observe takes in claims, and returns how many were too old to count. It waits
 // only before Start and while MaxChecking claims are queued. Its error means
 // that the Engine has stopped and took none.
-func (e *Engine) Observe(hits []judge.Hit) (tooOld int, err error) {
+func (e *Engine) Observe(hits []record.Hit) (tooOld int, err error) {
 	if len(hits) == 0 {
 		return 0, nil
 	}
@@ -134,9 +134,9 @@ func (e *Engine) tooOld(unix int64) bool {
 	return e.now.Unix()-unix > int64(policy.MaxLineAge/time.Second)
 }
 
-func (e *Engine) observe(hit *judge.Hit) {
+func (e *Engine) observe(hit *record.Hit) {
 	if ban := e.ownBan(hit.Addr); ban.Active(e.now) {
-		e.health.noteServed(hit, ban, len(e.Judge().Config.DenyFiles) > 0)
+		e.health.noteServed(hit, ban, len(e.Config().DenyFiles) > 0)
 		return
 	}
 	if e.answeredFor(hit.Addr, hit.Unix) {
@@ -152,7 +152,7 @@ func (e *Engine) observe(hit *judge.Hit) {
 		c = &kase{}
 	}
 	c.count(hit.Unix, rule)
-	if known && c.epoch == e.epoch && e.ticked.Before(c.until) && (c.held != policy.BelowThreshold || !c.reached(rule)) {
+	if known && c.epoch == e.epoch && e.ticked.Before(c.until) && (c.held != record.BelowThreshold || !c.reached(rule)) {
 		return
 	}
 	c.claim, c.distrusted = hit.Claim(), false
@@ -170,8 +170,8 @@ func (e *Engine) answeredFor(addr netip.Addr, unix int64) bool {
 		// request, so one from the second in which it ended came after it.
 		return !ban.Active(e.now) && unix < ban.Until/1000
 	}
-	network, wide := policy.Network(addr)
-	return before(e.state.Ban(policy.Single(addr))) || wide && before(e.state.Ban(network))
+	network, wide := record.Network(addr)
+	return before(e.state.Ban(record.Single(addr))) || wide && before(e.state.Ban(network))
 }
 
 // move keeps the containers and counts in step with a case's phase.
@@ -203,7 +203,7 @@ func (e *Engine) tally(c *kase, n int) {
 		}
 	case waiting, retrying:
 		e.waiting += n
-		if network, ok := policy.Network(c.claim.Addr); ok && c.doubted {
+		if network, ok := record.Network(c.claim.Addr); ok && c.doubted {
 			if e.doubts[network] += n; e.doubts[network] == 0 {
 				delete(e.doubts, network)
 			}
@@ -215,7 +215,7 @@ func (e *Engine) tally(c *kase, n int) {
 // robot returns the robot that a case claims, or closes the case if the rules
 // no longer have it or its last request is too old.
 func (e *Engine) robot(c *kase) *rules.Robot {
-	robot := e.Judge().Config.Rules.Robot(c.claim.Robot)
+	robot := e.Config().Rules.Robot(c.claim.Robot)
 	if robot == nil || !robot.Rule().Enabled || robot.Rule().Excepts(c.claim.UserAgent) || e.tooOld(c.claim.Unix) {
 		e.move(c, settled)
 		return nil
@@ -241,7 +241,7 @@ func (e *Engine) examine(c *kase, as phase) {
 }
 
 func (e *Engine) answered(c *kase, l verify.Lookup) {
-	if l.Rules != e.Judge().Config.Rules {
+	if l.Rules != e.Config().Rules {
 		e.examine(c, c.phase)
 		return
 	}
@@ -259,14 +259,14 @@ func (e *Engine) answered(c *kase, l verify.Lookup) {
 func (e *Engine) decide(c *kase, robot *rules.Robot, l verify.Lookup) {
 	claim := c.claim
 	claim.FromHeader = claim.FromHeader || c.distrusted
-	r := e.Judge().Decide(&claim, robot, l, judge.History{
+	r := e.Judge().Decide(&claim, robot, l, cases.History{
 		Reached: c.reached(robot.Rule()), DryRun: e.opts.DryRun,
 		KeepsFailing: c.failures >= failuresNeeded && e.ticked.Sub(c.failingSince) >= failingFor,
 	}, e.now)
-	if r.Reason == verify.Listed {
+	if r.Reason == record.Listed {
 		e.proveByList(&r)
 	}
-	if r.Decision == policy.Ban {
+	if r.Decision == record.Ban {
 		if e.strike(c, robot.Rule(), &r, l) {
 			e.move(c, settled) // The ban answers for the address from here on.
 		} else {
@@ -279,7 +279,7 @@ func (e *Engine) decide(c *kase, robot *rules.Robot, l verify.Lookup) {
 		c.recorded = err == nil
 	}
 	c.decision, c.held = r.Decision, r.Held
-	if r.Decision == policy.Wait {
+	if r.Decision == record.Wait {
 		if !l.ZoneFailed() {
 			e.liftNetworkOf(&r)
 		}
@@ -289,22 +289,22 @@ func (e *Engine) decide(c *kase, robot *rules.Robot, l verify.Lookup) {
 	}
 }
 
-func (e *Engine) settle(c *kase, identity verify.Identity) {
+func (e *Engine) settle(c *kase, identity record.Identity) {
 	e.move(c, settled)
-	if c.epoch, c.until = e.epoch, e.ticked.Add(settledFor); identity == verify.Unknown {
+	if c.epoch, c.until = e.epoch, e.ticked.Add(settledFor); identity == record.Unknown {
 		c.until = e.ticked.Add(unsureFor)
 	}
 	e.settled.Add(c.key(), c)
 }
 
-func (e *Engine) postpone(c *kase, r *banlog.Record) {
+func (e *Engine) postpone(c *kase, r *record.Record) {
 	if c.phase == checking && e.waiting >= MaxWaiting {
 		e.health.unretried++
 		e.health.overflowed = e.ticked
-		e.settle(c, verify.Unknown)
+		e.settle(c, record.Unknown)
 		return
 	}
-	if r.Reason == verify.NoCanary || r.Reason == verify.ListStale {
+	if r.Reason == record.NoCanary || r.Reason == record.ListStale {
 		c.attempts += 10 // Asking again changes neither, and a change wakes the case.
 	}
 	e.move(c, waiting)
@@ -331,18 +331,18 @@ func (e *Engine) wake() {
 }
 
 // reopen takes up again the claim behind a lifted ban, with no new request.
-func (e *Engine) reopen(r *banlog.Record) {
-	e.resume(judge.Claim{Addr: r.IP, Proxy: r.Proxy, Site: policy.SiteNamed(r.Site), Log: r.Log,
+func (e *Engine) reopen(r *record.Record) {
+	e.resume(record.Claim{Addr: r.IP, Proxy: r.Proxy, Site: record.SiteNamed(r.Site), Log: r.Log,
 		Robot: r.Robot, UserAgent: r.UserAgent, Path: r.Path, Unix: r.Time.Unix()}, nil)
 }
 
 // resume makes a claim a waiting case. With no times, it has already met its rule.
-func (e *Engine) resume(claim judge.Claim, times []int64) *kase {
+func (e *Engine) resume(claim record.Claim, times []int64) *kase {
 	c := &kase{claim: claim, times: times}
 	if open := e.open[c.key()]; open != nil {
 		return open
 	}
-	if robot := e.Judge().Config.Rules.Robot(claim.Robot); robot != nil && times == nil {
+	if robot := e.Config().Rules.Robot(claim.Robot); robot != nil && times == nil {
 		c.times = slices.Repeat([]int64{claim.Unix}, robot.Rule().Requests)
 	}
 	e.move(c, waiting)

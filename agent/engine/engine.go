@@ -18,14 +18,16 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/cases"
 	"spoofwall/agent/config"
-	"spoofwall/agent/follow"
-	"spoofwall/agent/judge"
+	"spoofwall/agent/identity/ranges"
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/input/follow"
+	"spoofwall/agent/input/sift"
+	"spoofwall/agent/ledger/banlog"
+	"spoofwall/agent/ledger/state"
 	"spoofwall/agent/policy"
-	"spoofwall/agent/ranges"
-	"spoofwall/agent/state"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/firewall"
 )
 
@@ -67,7 +69,7 @@ type Options struct {
 	Log    *slog.Logger
 	// OnRecord, if set, sees each record after the kernel has, with its JSON
 	// line. It runs under the Engine's lock.
-	OnRecord func(r *banlog.Record, line []byte)
+	OnRecord func(r *record.Record, line []byte)
 
 	// Exchange and Wall are nil outside tests.
 	Exchange verify.Exchange
@@ -81,7 +83,10 @@ type Engine struct {
 	state    *state.Store
 	verifier *verify.Verifier
 	traffic  *policy.Traffic
-	judge    atomic.Pointer[judge.Judge]
+	judge    atomic.Pointer[cases.Judge]
+	cfg      atomic.Pointer[config.Config]
+	sifting  atomic.Pointer[sift.Settings]
+	expires  time.Time
 	answers  chan answer
 
 	mu      sync.Mutex
@@ -113,7 +118,7 @@ type Engine struct {
 	touched  map[netip.Prefix]struct{} // targets that the kernel has yet to hear of
 	inKernel bool                      // the table has been built once
 	revision atomic.Int64
-	health   health
+	health   trouble
 
 	marked    banlog.Mark // as last saved
 	positions map[string]follow.Position
@@ -121,7 +126,7 @@ type Engine struct {
 }
 
 type written struct {
-	record banlog.Record
+	record record.Record
 	line   []byte
 }
 
@@ -140,7 +145,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	e.room = sync.NewCond(&e.mu)
 	e.settled, _ = simplelru.NewLRU[caseKey, *kase](maxSettled, nil)
 	e.neighbours, _ = simplelru.NewLRU[netip.Prefix, []netip.Addr](maxNetworks, nil)
-	e.verifier = verify.New(ctx, judge.VerifySettings(opts.Config), verify.Options{
+	e.verifier = verify.New(ctx, opts.Config.Verification(), verify.Options{
 		Exchange: opts.Exchange,
 		OnCheck:  func(c verify.Check) { e.deliver(func() { e.checked(c) }) },
 	})
@@ -152,7 +157,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 
 	e.lock()
 	defer e.unlock()
-	e.judge.Store(judge.New(opts.Config, opts.Lists, e.own, &e.proofs, e.traffic, e.now))
+	e.adopt(opts.Config, opts.Lists)
 	if err := e.restore(); err != nil {
 		return nil, err
 	}
@@ -160,7 +165,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 }
 
 // Judge returns the rules and guards in force.
-func (e *Engine) Judge() *judge.Judge { return e.judge.Load() }
+func (e *Engine) Judge() *cases.Judge { return e.judge.Load() }
 
 // Start lets claims be decided.
 func (e *Engine) Start() {
@@ -233,8 +238,8 @@ func (e *Engine) tick(n int) {
 		e.repair()
 	}
 	j := e.Judge()
-	if expires := j.Gate.Ranges.Expires; !expires.IsZero() && !e.now.Before(expires) {
-		e.update(j.Config, j.Lists)
+	if expires := e.expires; !expires.IsZero() && !e.now.Before(expires) {
+		e.update(e.Config(), j.Lists)
 	}
 	if every(time.Hour) {
 		e.prune()
@@ -298,16 +303,31 @@ func (e *Engine) Update(cfg *config.Config, lists ranges.Snapshot, own []netip.A
 }
 
 func (e *Engine) update(cfg *config.Config, lists ranges.Snapshot) {
-	old, next := e.Judge(), judge.New(cfg, lists, e.own, &e.proofs, e.traffic, e.now)
-	e.judge.Store(next)
+	old, oldConfig := e.Judge(), e.Config()
+	next := e.adopt(cfg, lists)
 	e.epoch++
 	e.wake()
-	reloaded := cfg != old.Config
+	reloaded := cfg != oldConfig
 	if reloaded {
-		e.verifier.Configure(judge.VerifySettings(cfg))
+		e.verifier.Configure(cfg.Verification())
 	}
 	if reloaded || !next.Gate.Ranges.All.Equal(old.Gate.Ranges.All) {
 		e.configureKernel()
 		e.review(reloaded)
 	}
 }
+
+func (e *Engine) adopt(cfg *config.Config, lists ranges.Snapshot) *cases.Judge {
+	j := &cases.Judge{Rules: cfg.Rules, Lists: lists, Gate: policy.Gate{Ranges: cfg.Guards(lists, e.own, e.now), Proofs: &e.proofs, Traffic: e.traffic}}
+	e.judge.Store(j)
+	e.cfg.Store(cfg)
+	e.sifting.Store(cfg.Sifting(lists))
+	e.expires = cfg.GuardsEnd(e.now)
+	return j
+}
+
+// Config returns the configuration in force.
+func (e *Engine) Config() *config.Config { return e.cfg.Load() }
+
+// Sifting returns what the per-line path needs of it.
+func (e *Engine) Sifting() *sift.Settings { return e.sifting.Load() }

@@ -4,9 +4,8 @@ import (
 	"errors"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
-	"spoofwall/agent/state"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/record"
 )
 
 // MaxSkew is how far another server's clock may be ahead of this one's.
@@ -16,7 +15,7 @@ const MaxSkew = 5 * time.Minute
 // For each target the latest word wins, so they may come twice or out of order.
 // It returns how many bans a guard refused. A ban that cannot be made now holds
 // up no unban, but after an error all should be offered again later.
-func (e *Engine) Receive(records []banlog.Record) (refused int, err error) {
+func (e *Engine) Receive(records []record.Record) (refused int, err error) {
 	e.lock()
 	defer e.unlock()
 	if err := e.ctx.Err(); err != nil {
@@ -28,14 +27,14 @@ func (e *Engine) Receive(records []banlog.Record) (refused int, err error) {
 		if r.Time.UnixMilli() <= old.Since {
 			continue
 		}
-		if r.Event == banlog.Unban {
+		if r.Event == record.UnbanEvent {
 			e.receiveUnban(r, old)
 			continue
 		}
 		failure := e.receiveBan(r, old)
 		if guarded, ok := errors.AsType[GuardedError](failure); ok {
 			refused++
-			e.noticeOnce(policy.Spare, "another server's "+guarded.Guard.Reason, "refused another server's ban", "origin", r.Origin, "because", failure)
+			e.noticeOnce(record.Spare, "another server's "+guarded.Guard.Reason, "refused another server's ban", "origin", r.Origin, "because", failure)
 		} else if failure != nil {
 			err = failure
 		}
@@ -44,12 +43,12 @@ func (e *Engine) Receive(records []banlog.Record) (refused int, err error) {
 }
 
 // MaxBan is the longest that another server's ban lasts here.
-func (e *Engine) MaxBan() time.Duration { return e.Judge().Config.Fleet.MaxBan }
+func (e *Engine) MaxBan() time.Duration { return e.Config().Fleet.MaxBan }
 
 // receiveBan lets a later ban replace an earlier one even if it ends sooner, or
 // the outcome would depend on which arrived first. Only a ban that this server
 // made is never cut short by it.
-func (e *Engine) receiveBan(r *banlog.Record, old state.Ban) error {
+func (e *Engine) receiveBan(r *record.Record, old state.Ban) error {
 	start := time.UnixMilli(min(r.Time.UnixMilli(), e.now.UnixMilli()))
 	if limit := start.Add(e.MaxBan()); r.Until.After(limit) {
 		r.Until = limit.UTC()
@@ -63,15 +62,15 @@ func (e *Engine) receiveBan(r *banlog.Record, old state.Ban) error {
 
 // receiveUnban obeys an admin anywhere. A server's own second thoughts, which
 // may rest on its own allow list, end only the ban that it made.
-func (e *Engine) receiveUnban(r *banlog.Record, old state.Ban) {
+func (e *Engine) receiveUnban(r *record.Record, old state.Ban) {
 	switch {
 	case !old.Active(e.now):
 		// The ban that it ends may yet arrive.
-		if e.state.Len() < maxForeign && e.now.Sub(r.Time) < e.MaxBan() && (old.Since == 0 || r.Reason == policy.Manual) {
+		if e.state.Len() < maxForeign && e.now.Sub(r.Time) < e.MaxBan() && (old.Since == 0 || r.Reason == record.Manual) {
 			r.Strike = e.strikes(r.Target())
-			e.enter(r, banlog.AppendJSON(nil, r))
+			e.enter(r, record.AppendJSON(nil, r))
 		}
-	case r.Reason == policy.Manual || e.record(r.Target()).Origin == r.Origin:
+	case r.Reason == record.Manual || e.record(r.Target()).Origin == r.Origin:
 		r.Strike = max(e.strikes(r.Target())-1, 0)
 		line, _ := e.write(r)
 		e.enter(r, line)

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/control"
 	"spoofwall/agent/engine"
 	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab/fakedns"
 )
 
@@ -66,7 +66,7 @@ func TestEveryGuardStopsEveryPath(t *testing.T) {
 			w.expect(addr, "spare:"+g.reason, false)
 		})
 		arranged("by hand", func(w *world) {
-			_, err := w.engine.Ban(w.t.Context(), control.BanRequest{Target: policy.Single(addr), For: time.Hour})
+			_, err := w.engine.Ban(w.t.Context(), control.BanRequest{Target: record.Single(addr), For: time.Hour})
 			guarded, _ := errors.AsType[engine.GuardedError](err)
 			if g.reason == "shared-address" {
 				w.expect(addr, "ban:manual", true)
@@ -75,7 +75,7 @@ func TestEveryGuardStopsEveryPath(t *testing.T) {
 			}
 		})
 		arranged("another server", func(w *world) {
-			_, err := w.engine.Receive([]banlog.Record{{Time: w.now(), Event: banlog.Ban, IP: addr, Reason: policy.Manual, Origin: "other", Until: w.now().Add(time.Hour)}})
+			_, err := w.engine.Receive([]record.Record{{Time: w.now(), Event: record.BanEvent, IP: addr, Reason: record.Manual, Origin: "other", Until: w.now().Add(time.Hour)}})
 			w.must(err)
 			if g.reason == "proven-crawler" {
 				w.wait(time.Second) // DNS has to be asked first.

@@ -9,12 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/control"
-	"spoofwall/agent/judge"
-	"spoofwall/agent/policy"
-	"spoofwall/agent/state"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/health"
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"
 )
@@ -23,7 +22,7 @@ import (
 const warnFor = 10 * time.Minute
 
 // health is what the Engine has noticed. Its times are monotonic.
-type health struct {
+type trouble struct {
 	began                          time.Time
 	banLogErr, stateErr, kernelErr error
 
@@ -45,14 +44,14 @@ type health struct {
 	servedLines int
 }
 
-func newHealth() health {
-	return health{began: time.Now(), counts: map[control.Count]int64{}, noticed: map[string]bool{}}
+func newHealth() trouble {
+	return trouble{began: time.Now(), counts: map[control.Count]int64{}, noticed: map[string]bool{}}
 }
 
 func recent(t time.Time) bool { return time.Since(t) < warnFor }
 
 // noteServed counts a request that got through although its address was banned.
-func (h *health) noteServed(hit *judge.Hit, ban state.Ban, denyFiles bool) {
+func (h *trouble) noteServed(hit *record.Hit, ban state.Ban, denyFiles bool) {
 	grace := int64(2) // Requests that were under way are logged when they end.
 	if denyFiles {
 		grace = 15
@@ -69,17 +68,17 @@ func (h *health) noteServed(hit *judge.Hit, ban state.Ban, denyFiles bool) {
 
 // announce counts a record, and tells the admin of each ban and unban and of
 // the first claim of each kind that ends otherwise.
-func (e *Engine) announce(r *banlog.Record) {
-	if r.Event != banlog.Unban && r.Origin == "" && r.Robot != "" {
+func (e *Engine) announce(r *record.Record) {
+	if r.Event != record.UnbanEvent && r.Origin == "" && r.Robot != "" {
 		e.health.counts[control.Count{Identity: r.Identity, Decision: r.Decision, Reason: r.Reason}]++
 	}
-	if r.Reason == policy.CDN && r.Event != banlog.Unban {
+	if r.Reason == record.CDN && r.Event != record.UnbanEvent {
 		e.health.cdn, e.health.viaCDN = r.Detail, e.ticked
 	}
-	if r.Event == banlog.Ban && r.Origin == "" && r.Proxy.IsValid() {
+	if r.Event == record.BanEvent && r.Origin == "" && r.Proxy.IsValid() {
 		e.health.proxied = r.IP
 	}
-	why := banlog.Explain(cmp.Or(r.Held, r.Reason))
+	why := record.Explain(cmp.Or(r.Held, r.Reason))
 	var attrs []any
 	for _, attr := range [][2]string{{"robot", r.Robot}, {"site", r.Site}, {"reason", string(r.Reason)}, {"detail", r.Detail}, {"origin", r.Origin}} {
 		if attr[1] != "" {
@@ -87,13 +86,13 @@ func (e *Engine) announce(r *banlog.Record) {
 		}
 	}
 	switch {
-	case r.Event == banlog.Ban:
+	case r.Event == record.BanEvent:
 		e.opts.Log.Log(e.ctx, Notice, "banned "+r.Subject()+" for "+syntax.FormatDuration(r.Until.Sub(r.Time))+": "+why.Text, attrs...)
-	case r.Event == banlog.Unban:
+	case r.Event == record.UnbanEvent:
 		e.opts.Log.Log(e.ctx, Notice, "unbanned "+r.Subject()+": "+why.Text, attrs...)
-	case r.Held == policy.DryRun:
-		e.opts.Log.Log(e.ctx, Notice, "would ban "+r.Subject()+": "+banlog.Explain(r.Reason).Text, attrs...)
-	case r.Decision != policy.Allow:
+	case r.Held == record.DryRun:
+		e.opts.Log.Log(e.ctx, Notice, "would ban "+r.Subject()+": "+record.Explain(r.Reason).Text, attrs...)
+	case r.Decision != record.Allow:
 		if why.Remedy != "" {
 			attrs = append(attrs, "remedy", why.Remedy)
 		}
@@ -104,7 +103,7 @@ func (e *Engine) announce(r *banlog.Record) {
 // Notice is the log level of a ban: above the routine, and no warning.
 const Notice = slog.LevelInfo + 2
 
-func (e *Engine) noticeOnce(decision policy.Decision, reason verify.Reason, message string, attrs ...any) {
+func (e *Engine) noticeOnce(decision record.Decision, reason record.Reason, message string, attrs ...any) {
 	if kind := decision.String() + " " + string(reason); !e.health.noticed[kind] {
 		e.health.noticed[kind] = true
 		e.opts.Log.Info(message, attrs...)
@@ -116,8 +115,8 @@ func (e *Engine) Figures(s *control.Status) {
 	e.lock()
 	defer e.unlock()
 	j := e.Judge()
-	s.Ports, s.Checking, s.Waiting = j.Config.PortNumbers(), e.checking, e.waiting
-	s.Lists = control.Lists(j.Config, j.Lists, e.now)
+	s.Ports, s.Checking, s.Waiting = e.Config().PortNumbers(), e.checking, e.waiting
+	s.Lists = control.Lists(e.Config(), j.Lists, e.now)
 	for range e.state.Active(e.now) {
 		s.Bans++
 	}
@@ -133,7 +132,7 @@ func (e *Engine) Figures(s *control.Status) {
 	})
 	for _, c := range e.verifier.Checks() {
 		s.Resolvers = append(s.Resolvers, control.Resolver{Address: c.Resolver.String(), Operator: c.Operator,
-			Trusted: c.Trust == verify.Truthful, State: c.Trust.String(), Checked: banlog.Stamp(c.Started)})
+			Trusted: c.Trust == verify.Truthful, State: c.Trust.String(), Checked: record.Stamp(c.Started)})
 	}
 }
 
@@ -145,14 +144,14 @@ func (e *Engine) Size() int {
 }
 
 // Warnings says what is wrong with the Engine and what it depends on.
-func (e *Engine) Warnings() []control.Warning {
+func (e *Engine) Warnings() []health.Warning {
 	e.lock()
 	defer e.unlock()
 	h := &e.health
-	var warnings []control.Warning
+	var warnings []health.Warning
 	warn := func(when, minor bool, name, remedy, format string, args ...any) {
 		if when {
-			warnings = append(warnings, control.Warning{Name: name, Detail: fmt.Sprintf(format, args...), Remedy: remedy, Minor: minor})
+			warnings = append(warnings, health.Warning{Name: name, Detail: fmt.Sprintf(format, args...), Remedy: remedy, Minor: minor})
 		}
 	}
 	const major, minor = false, true
@@ -172,10 +171,10 @@ func (e *Engine) Warnings() []control.Warning {
 		"%d claims are being retried, and %d more are checked only at their next request", MaxWaiting, h.unretried)
 	warn(recent(h.full), major, "too many bans", "shorten ban_times", "%v", errTooManyBans)
 	fronts := e.frontWarnings()
-	warn(recent(h.viaCDN) && !slices.ContainsFunc(fronts, func(w control.Warning) bool { return w.Name == throughCDN }), minor, throughCDN, banlog.Explain(policy.CDN).Remedy,
+	warn(recent(h.viaCDN) && !slices.ContainsFunc(fronts, func(w health.Warning) bool { return w.Name == throughCDN }), minor, throughCDN, record.Explain(record.CDN).Remedy,
 		"claims come from %s's addresses, so impostors behind it cannot be told apart", h.cdn)
-	cfg := e.Judge().Config
-	warn(h.proxied.IsValid() && len(cfg.DenyFiles) == 0 && cfg.Fleet.Redis == "" && e.state.Ban(policy.Single(h.proxied)).Active(e.now), major,
+	cfg := e.Config()
+	warn(h.proxied.IsValid() && len(cfg.DenyFiles) == 0 && cfg.Fleet.Redis == "" && e.state.Ban(record.Single(h.proxied)).Active(e.now), major,
 		"bans not enforced", "set deny_files, and have the web server refuse those addresses",
 		"%s is banned, but it comes through a proxy, whose packets the kernel must let in", h.proxied)
 	warn(recent(h.servedAt) && h.servedLines >= 3, major, "banned address still being served",
@@ -185,8 +184,8 @@ func (e *Engine) Warnings() []control.Warning {
 }
 
 // resolverWarnings are major only if an operator that bans has no resolver left.
-func (e *Engine) resolverWarnings() []control.Warning {
-	cfg := e.Judge().Config
+func (e *Engine) resolverWarnings() []health.Warning {
+	cfg := e.Config()
 	var faults []string
 	minor := true
 	checks := e.verifier.Checks()
@@ -203,23 +202,23 @@ func (e *Engine) resolverWarnings() []control.Warning {
 	if len(faults) == 0 {
 		return nil
 	}
-	return []control.Warning{{Name: "resolver not trusted", Minor: minor,
+	return []health.Warning{{Name: "resolver not trusted", Minor: minor,
 		Detail: strings.Join(faults, ", ") + "; its negative answers ban nobody", Remedy: "set resolvers to a recursive resolver that does not filter"}}
 }
 
 // listWarnings are major only for a list that an operator's bans rest on alone,
 // or that an operator that bans has had and lost.
-func (e *Engine) listWarnings() []control.Warning {
+func (e *Engine) listWarnings() []health.Warning {
 	j := e.Judge()
 	var stale []control.List
 	minor := true
-	for _, list := range control.Lists(j.Config, j.Lists, e.now) {
+	for _, list := range control.Lists(e.Config(), j.Lists, e.now) {
 		if list.Fresh || list.Error == "" && list.Fetched.IsZero() {
 			continue
 		}
 		stale = append(stale, list)
-		if minor && slices.ContainsFunc(j.Config.Rules.Rules, func(rule *rules.Rule) bool {
-			return rule.Operator == list.Owner && rule.Bans() && (!rule.UsesDNS() || !list.Fetched.IsZero() && !j.Config.Offline)
+		if minor && slices.ContainsFunc(e.Config().Rules.Rules, func(rule *rules.Rule) bool {
+			return rule.Operator == list.Owner && rule.Bans() && (!rule.UsesDNS() || !list.Fetched.IsZero() && !e.Config().Offline)
 		}) {
 			// The warning names the first list, so that is the one that makes it major.
 			minor, stale[0], stale[len(stale)-1] = false, list, stale[0]
@@ -232,6 +231,6 @@ func (e *Engine) listWarnings() []control.Warning {
 	if len(stale) > 1 {
 		detail += fmt.Sprintf(" (and %d more)", len(stale)-1)
 	}
-	return []control.Warning{{Name: "list stale", Minor: minor, Detail: detail,
+	return []health.Warning{{Name: "list stale", Minor: minor, Detail: detail,
 		Remedy: `see "spoofwall lists"; allow outbound HTTPS, or set "offline: true" to go by DNS alone`}}
 }

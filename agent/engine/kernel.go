@@ -5,13 +5,13 @@ import (
 	"net/netip"
 	"time"
 
-	"spoofwall/agent/state"
+	"spoofwall/agent/ledger/state"
 	"spoofwall/firewall"
 )
 
 func (e *Engine) spec() firewall.Spec {
 	j := e.Judge()
-	return firewall.Spec{Ports: j.Config.PortNumbers(), Protected: j.Gate.Ranges.All}
+	return firewall.Spec{Ports: e.Config().PortNumbers(), Protected: j.Gate.Ranges.All}
 }
 
 // kernelBan reads the clock afresh, since a large rebuild takes seconds.

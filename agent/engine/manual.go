@@ -11,20 +11,19 @@ import (
 	"sync"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/control"
-	"spoofwall/agent/policy"
-	"spoofwall/agent/state"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/rules"
 )
 
 // Ban makes a ban by hand. It looks the address up first, so that a crawler
 // that has never visited is not banned by a slip of the finger.
-func (e *Engine) Ban(ctx context.Context, req control.BanRequest) (banlog.Record, error) {
-	r := banlog.Record{Event: banlog.Ban, IP: req.Target.Addr(), Reason: policy.Manual, Decision: policy.Ban,
-		Detail: req.Note[:min(len(req.Note), banlog.MaxText)]}
-	if network, ok := policy.Network(r.IP); ok && network == req.Target {
+func (e *Engine) Ban(ctx context.Context, req control.BanRequest) (record.Record, error) {
+	r := record.Record{Event: record.BanEvent, IP: req.Target.Addr(), Reason: record.Manual, Decision: record.Ban,
+		Detail: req.Note[:min(len(req.Note), record.MaxText)]}
+	if network, ok := record.Network(r.IP); ok && network == req.Target {
 		r.Prefix = network
 	}
 	switch {
@@ -59,8 +58,8 @@ func (e *Engine) Ban(ctx context.Context, req control.BanRequest) (banlog.Record
 
 // lookUpForAll looks an address up with each operator that bans in mind. If the
 // answer does not rule out that it is a crawler, doubt says why.
-func (e *Engine) lookUpForAll(ctx context.Context, addr netip.Addr) (best verify.Lookup, doubt verify.Reason, err error) {
-	operators := slices.DeleteFunc(slices.Clone(e.Judge().Config.Rules.Rules), func(r *rules.Rule) bool { return !r.Bans() || !r.UsesDNS() })
+func (e *Engine) lookUpForAll(ctx context.Context, addr netip.Addr) (best verify.Lookup, doubt record.Reason, err error) {
+	operators := slices.DeleteFunc(slices.Clone(e.Config().Rules.Rules), func(r *rules.Rule) bool { return !r.Bans() || !r.UsesDNS() })
 	if len(operators) == 0 {
 		operators = []*rules.Rule{nil}
 	}
@@ -80,7 +79,7 @@ func (e *Engine) lookUpForAll(ctx context.Context, addr netip.Addr) (best verify
 		case best.Fault != "":
 			doubt = best.Fault
 		case best.Trust.Bad():
-			doubt = cmp.Or(doubt, verify.Untrusted)
+			doubt = cmp.Or(doubt, record.Untrusted)
 		}
 	}
 	return best, doubt, nil
@@ -101,7 +100,7 @@ func (e *Engine) Unban(req control.UnbanRequest) ([]netip.Prefix, error) {
 		}
 	}
 	for _, target := range targets {
-		r := because(e.record(target), policy.Spare, policy.Manual, "")
+		r := because(e.record(target), record.Spare, record.Manual, "")
 		r.Origin = "" // This server's admin decides it, for all.
 		e.lift(r)
 	}

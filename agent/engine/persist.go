@@ -7,11 +7,11 @@ import (
 	"os"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/follow"
-	"spoofwall/agent/judge"
+	"spoofwall/agent/input/follow"
+	"spoofwall/agent/ledger/banlog"
+	"spoofwall/agent/ledger/state"
 	"spoofwall/agent/policy"
-	"spoofwall/agent/state"
+	"spoofwall/agent/record"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 
 // savedCase is an undecided claim whose line lies before the saved offsets.
 type savedCase struct {
-	judge.Claim
+	record.Claim
 	Times []int64 `json:"times,omitempty"`
 }
 
@@ -39,8 +39,8 @@ func (e *Engine) restore() error {
 		e.verification = state.Get[string](e.state, state.Meta, "verification")
 	}
 	if !e.state.New && !e.opts.DryRun {
-		err := e.opts.BanLog.Replay(state.Get[banlog.Mark](e.state, state.Meta, "ban-log"), func(r banlog.Record) {
-			e.enter(&r, banlog.AppendJSON(nil, &r))
+		err := e.opts.BanLog.Replay(state.Get[banlog.Mark](e.state, state.Meta, "ban-log"), func(r record.Record) {
+			e.enter(&r, record.AppendJSON(nil, &r))
 		})
 		if err != nil {
 			return fmt.Errorf("read the end of the ban log: %w", err)
@@ -213,8 +213,8 @@ func (e *Engine) shiftBan(target netip.Prefix, ban state.Ban, by time.Duration) 
 	if ban.Since += by.Milliseconds(); ban.Until != 0 {
 		ban.Until += by.Milliseconds()
 	}
-	if r.Time = time.UnixMilli(ban.Since).UTC(); r.Event == banlog.Ban {
+	if r.Time = time.UnixMilli(ban.Since).UTC(); r.Event == record.BanEvent {
 		r.Until = time.UnixMilli(ban.Until).UTC()
 	}
-	e.state.PutBan(target, ban, banlog.AppendJSON(nil, &r))
+	e.state.PutBan(target, ban, record.AppendJSON(nil, &r))
 }

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
-	"spoofwall/agent/state"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/record"
 )
 
 // standing is one resolver as a witness about one operator.
@@ -40,8 +39,8 @@ func (e *Engine) checked(c verify.Check) {
 		for _, s := range suspects {
 			if ban := e.state.Ban(s.target); ban.Active(e.now) && ban.Since == s.since {
 				old := e.record(s.target)
-				r := because(old, policy.Wait, policy.ResolverLied, c.Resolver.String())
-				r.Identity = verify.Unknown
+				r := because(old, record.Wait, record.ResolverLied, c.Resolver.String())
+				r.Identity = record.Unknown
 				e.lift(r)
 				e.reopen(&old)
 			}
@@ -58,9 +57,9 @@ func (e *Engine) checked(c verify.Check) {
 }
 
 // suspect puts a ban that rests on a resolver's word on probation.
-func (e *Engine) suspect(r *banlog.Record, answered time.Time) {
+func (e *Engine) suspect(r *record.Record, answered time.Time) {
 	resolver, err := netip.ParseAddrPort(r.Evidence.Resolver)
-	if err == nil && r.Reason != verify.NotListed && slices.Contains(e.Judge().Config.ResolverAddrs(), resolver) {
+	if err == nil && r.Reason != record.NotListed && slices.Contains(e.Config().ResolverAddrs(), resolver) {
 		by := standing{resolver, r.Operator}
 		e.probation[by] = append(e.probation[by], suspect{r.Target(), r.Time.UnixMilli(), answered})
 	}
@@ -71,7 +70,7 @@ func (e *Engine) suspect(r *banlog.Record, answered time.Time) {
 func (e *Engine) saveProbation() {
 	cleared := e.now.UnixMilli() - 1
 	for by, suspects := range e.probation {
-		if slices.Contains(e.Judge().Config.ResolverAddrs(), by.resolver) {
+		if slices.Contains(e.Config().ResolverAddrs(), by.resolver) {
 			for _, s := range suspects {
 				cleared = min(cleared, s.since-1)
 			}

@@ -9,8 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 )
 
@@ -134,7 +133,7 @@ func promise(w *world, random *rand.Rand) {
 		}
 		w.wait(time.Duration(random.IntN(1<<random.IntN(11))) * time.Millisecond)
 		for _, a := range actors {
-			proof := func(r banlog.Record) bool { return r.Decision == policy.Allow || r.Reason == policy.Proven }
+			proof := func(r record.Record) bool { return r.Decision == record.Allow || r.Reason == record.Proven }
 			if a.genuine && w.dropped(a.addr) && slices.ContainsFunc(w.records(a.addr), proof) {
 				w.t.Fatalf("the proven %s is dropped", a.addr)
 			}

@@ -11,9 +11,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/ledger/state"
 	"spoofwall/agent/policy"
-	"spoofwall/agent/state"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/rules"
 )
 
@@ -33,7 +34,7 @@ func (e *Engine) review(rulesToo bool) {
 		if guard := e.guard(target, ban.Flags); guard.Covers() {
 			e.liftFor(target, guard)
 		} else if rulesToo && ban.Flags == 0 && !e.stillBans(ban) {
-			e.lift(because(e.record(target), policy.Observe, policy.RuleChanged, ""))
+			e.lift(because(e.record(target), record.Observe, record.RuleChanged, ""))
 		} else if recheckAll {
 			e.state.Reschedule(target, 0)
 			e.sweepBy(e.now)
@@ -43,14 +44,14 @@ func (e *Engine) review(rulesToo bool) {
 
 func (e *Engine) stillBans(ban state.Ban) bool {
 	line, _ := e.state.Record(ban)
-	robot := e.Judge().Config.Rules.Robot(gjson.GetBytes(line, "robot").Str)
+	robot := e.Config().Rules.Robot(gjson.GetBytes(line, "robot").Str)
 	return robot != nil && robot.Bans() && !robot.Rule().Excepts(gjson.GetBytes(line, "user_agent").Str)
 }
 
 // reviewProofs reports whether the host masks or resolvers have changed since
 // the bans were made, and drops the proofs by names that no longer fit.
 func (e *Engine) reviewProofs() (changed bool) {
-	cfg := e.Judge().Config
+	cfg := e.Config()
 	hash := sha256.New()
 	fmt.Fprint(hash, cfg.ResolverAddrs())
 	for _, rule := range cfg.Rules.Rules {
@@ -155,7 +156,7 @@ func (e *Engine) ask(target netip.Prefix, ban state.Ban) {
 		addr = target.Addr()
 	}
 	var rule *rules.Rule
-	if robot := e.Judge().Config.Rules.Robot(gjson.GetBytes(line, "robot").Str); robot != nil {
+	if robot := e.Config().Rules.Robot(gjson.GetBytes(line, "robot").Str); robot != nil {
 		rule = robot.Rule()
 	}
 	e.rechecking++
@@ -186,7 +187,7 @@ func (e *Engine) prune() {
 			e.forgetProof(addr)
 		}
 	}
-	for name, hour := range state.Notes[policy.Hour](e.state, state.Shared) {
+	for name, hour := range state.Notes[record.Hour](e.state, state.Shared) {
 		if addr, err := netip.ParseAddr(name); err == nil && e.now.Sub(time.Unix(int64(hour)*3600, 0)) < 48*time.Hour {
 			e.traffic.Mark(policy.Crowd{Addr: addr, Hour: hour})
 		} else {

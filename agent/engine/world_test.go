@@ -21,14 +21,15 @@ import (
 
 	"github.com/miekg/dns"
 
-	"spoofwall/agent/accesslog"
-	"spoofwall/agent/banlog"
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
 	"spoofwall/agent/engine"
-	"spoofwall/agent/judge"
-	"spoofwall/agent/ranges"
-	"spoofwall/agent/state"
+	"spoofwall/agent/health"
+	"spoofwall/agent/identity/ranges"
+	"spoofwall/agent/input/accesslog"
+	"spoofwall/agent/input/sift"
+	"spoofwall/agent/ledger/banlog"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/record"
 	"spoofwall/firewall"
 	"spoofwall/lab/fakedns"
 	"spoofwall/rules"
@@ -118,7 +119,7 @@ type world struct {
 	dryRun bool
 
 	engine *engine.Engine
-	sifter judge.Sifter
+	sifter sift.Sifter
 	kill   func()
 }
 
@@ -231,16 +232,16 @@ func line(addr netip.Addr, agent string, at time.Time) string {
 
 var (
 	anyFormat, _ = accesslog.Compile(accesslog.Spec{})
-	accessLog    = judge.NewSource("access.log", nil)
+	accessLog    = sift.NewSource("access.log", nil)
 )
 
 func (w *world) feed(lines string) {
 	w.t.Helper()
-	j := w.engine.Judge()
+	j := w.engine.Sifting()
 	if tally := w.sifter.Sift([]byte(lines), anyFormat.NewParser(), accessLog, j, w.now().Unix()); tally.Unparsed > 0 {
 		w.t.Fatalf("%v: %s", tally.Cause, tally.Sample)
 	}
-	w.engine.Learn(&w.sifter)
+	w.engine.Learn(&w.sifter.Batch)
 	_, err := w.engine.Observe(w.sifter.Hits)
 	w.must(err)
 }
@@ -263,13 +264,13 @@ func (w *world) crowd(addr netip.Addr, n int) {
 
 func (w *world) dropped(addr netip.Addr) bool { return w.kernel.left(addr) > 0 }
 
-func (w *world) records(addr netip.Addr) []banlog.Record {
+func (w *world) records(addr netip.Addr) []record.Record {
 	w.t.Helper()
 	text, err := os.ReadFile(w.path("bans.jsonl"))
 	w.must(err)
-	var records []banlog.Record
+	var records []record.Record
 	for line := range bytes.Lines(text) {
-		r, err := banlog.Parse(line)
+		r, err := record.Parse(line)
 		if w.must(err); r.IP == addr {
 			records = append(records, r)
 		}
@@ -298,5 +299,5 @@ func (w *world) expectLeft(addr netip.Addr, want time.Duration) {
 }
 
 func (w *world) warns(name string) bool {
-	return slices.ContainsFunc(w.engine.Warnings(), func(warning control.Warning) bool { return warning.Name == name })
+	return slices.ContainsFunc(w.engine.Warnings(), func(warning health.Warning) bool { return warning.Name == name })
 }

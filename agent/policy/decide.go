@@ -3,52 +3,9 @@
 package policy
 
 import (
-	"net/netip"
 	"time"
 
-	"spoofwall/agent/verify"
-	"spoofwall/rules/syntax"
-)
-
-// Decision is what is done about a claim.
-type Decision uint8
-
-// The decisions. The zero value bans nobody.
-const (
-	Wait Decision = iota
-	Allow
-	Spare
-	Observe
-	Ban
-)
-
-var decisionNames = []string{"wait", "allow", "spare", "observe", "ban"}
-
-func (d Decision) String() string { return decisionNames[d] }
-
-// MarshalText gives the decision's name.
-func (d Decision) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
-
-// UnmarshalText reads a decision's name.
-func (d *Decision) UnmarshalText(text []byte) error {
-	n, err := syntax.ParseEnum(string(text), decisionNames)
-	*d = Decision(n)
-	return err
-}
-
-// Why an impostor is only observed.
-const (
-	RuleObserves   verify.Reason = "rule-observes"
-	HeaderAddress  verify.Reason = "address-from-header"
-	BelowThreshold verify.Reason = "below-threshold"
-	DryRun         verify.Reason = "dry-run"
-)
-
-// Why a ban began or ended, when no identity or guard is the cause.
-const (
-	Manual       verify.Reason = "manual"
-	ResolverLied verify.Reason = "resolver-lied"
-	RuleChanged  verify.Reason = "rule-changed"
+	"spoofwall/agent/record"
 )
 
 // Situation is everything but the identity that bears on a decision.
@@ -64,24 +21,24 @@ type Situation struct {
 }
 
 // Decide says what to do. For Observe it also says what held the ban back.
-func Decide(identity verify.Identity, s Situation) (Decision, verify.Reason) {
+func Decide(identity record.Identity, s Situation) (record.Decision, record.Reason) {
 	switch {
-	case identity == verify.Genuine:
-		return Allow, ""
+	case identity == record.Genuine:
+		return record.Allow, ""
 	case s.Guard.Covers():
-		return Spare, ""
-	case identity != verify.Impostor:
-		return Wait, ""
+		return record.Spare, ""
+	case identity != record.Impostor:
+		return record.Wait, ""
 	case !s.RuleBans:
-		return Observe, RuleObserves
+		return record.Observe, record.RuleObserves
 	case s.FromHeader:
-		return Observe, HeaderAddress
+		return record.Observe, record.HeaderAddress
 	case !s.Reached:
-		return Observe, BelowThreshold
+		return record.Observe, record.BelowThreshold
 	case s.DryRun:
-		return Observe, DryRun
+		return record.Observe, record.DryRun
 	default:
-		return Ban, ""
+		return record.Ban, ""
 	}
 }
 
@@ -121,18 +78,3 @@ func NextCheck(age time.Duration) time.Duration {
 func Backoff(attempts int) time.Duration {
 	return min(time.Second<<min(attempts, 10), 5*time.Minute)
 }
-
-// translated is IPv6 space where one /64 stands for many unrelated IPv4
-// clients: NAT64 and Teredo.
-var translated = []netip.Prefix{netip.MustParsePrefix("64:ff9b::/32"), netip.MustParsePrefix("2001::/32")}
-
-// Network returns the /64 that a ban on an address may widen to, if any.
-func Network(addr netip.Addr) (netip.Prefix, bool) {
-	if !addr.Is6() || translated[0].Contains(addr) || translated[1].Contains(addr) {
-		return netip.Prefix{}, false
-	}
-	return netip.PrefixFrom(addr, 64).Masked(), true
-}
-
-// Single returns an address as a prefix of its own.
-func Single(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"spoofwall/agent/record"
 )
 
 const (
@@ -13,27 +15,27 @@ const (
 	frontNeeds = 50
 	// crawledFor is how long a crawler's direct visit shows that a site has no
 	// proxy. It is short, because a site can be put behind one at any time.
-	crawledFor Hour = 6
+	crawledFor record.Hour = 6
 )
 
 // Relayed is a claim whose true client is hidden.
 type Relayed struct {
 	Addr  netip.Addr
-	Hour  Hour
+	Hour  record.Hour
 	Log   string
-	Route Route
+	Route record.Route
 	// Logged is true if the log's format has X-Forwarded-For.
 	Logged bool
 }
 
 // Claimed notes how a claim reached its site. The guard is that of its address.
-func (t *Traffic) Claimed(site *Site, guard Guard, claim Relayed) {
+func (t *Traffic) Claimed(site *record.Site, guard Guard, claim Relayed) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sites.findLeaders()
 	s := t.sites.get(site)
 	s.finding = finding{}
-	if claim.Route == Resolved {
+	if claim.Route == record.Resolved {
 		s.resolved = max(s.resolved, claim.Hour)
 	}
 	if guard.Crawler() {
@@ -58,10 +60,10 @@ type Reach struct {
 }
 
 // Reach looks at a site's recent browser requests.
-func (t *Traffic) Reach(site *Site, listed *Ranges, at time.Time) Reach {
+func (t *Traffic) Reach(site *record.Site, listed *Ranges, at time.Time) Reach {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s, now := t.sites.byGroup[site.Group], HourOf(at.Unix())
+	s, now := t.sites.byGroup[site.Group], record.HourOf(at.Unix())
 	if s == nil {
 		return Reach{}
 	}
@@ -69,30 +71,30 @@ func (t *Traffic) Reach(site *Site, listed *Ranges, at time.Time) Reach {
 }
 
 // Crawled reports whether a crawler has lately reached a site directly.
-func (t *Traffic) Crawled(site *Site, at time.Time) bool {
+func (t *Traffic) Crawled(site *record.Site, at time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.sites.byGroup[site.Group]
-	return s != nil && s.crawledLately(HourOf(at.Unix()))
+	return s != nil && s.crawledLately(record.HourOf(at.Unix()))
 }
 
-func (s *siteTraffic) crawledLately(now Hour) bool { return s.crawled+crawledFor >= now }
+func (s *siteTraffic) crawledLately(now record.Hour) bool { return s.crawled+crawledFor >= now }
 
 // isFronted keeps to its last answer until half of the requests speak against
 // it. One page's worth through a new edge must not get the next edge banned.
-func (t *Traffic) isFronted(s *siteTraffic, listed *Ranges, now Hour) bool {
+func (t *Traffic) isFronted(s *siteTraffic, listed *Ranges, now record.Hour) bool {
 	enough := nearlyAll
 	if s.fronted {
 		enough = func(part, total int64) bool { return part*2 >= total }
 	}
 	s.fronted = s.mostly(frontNeeds, enough, now, func(r *run) bool {
-		return t.sharedAt(Single(r.addr), r.hour) && !listed.Guard(Single(r.addr)).Covers()
+		return t.sharedAt(record.Single(r.addr), r.hour) && !listed.Guard(record.Single(r.addr)).Covers()
 	})
 	return s.fronted
 }
 
 // mostly reports whether a site has had some recent requests, and enough of them fit.
-func (s *siteTraffic) mostly(needs int64, enough func(part, total int64) bool, now Hour, fits func(*run) bool) bool {
+func (s *siteTraffic) mostly(needs int64, enough func(part, total int64) bool, now record.Hour, fits func(*run) bool) bool {
 	total := s.total()
 	if total < needs || s.latest()+recentFor < now {
 		return false
@@ -125,7 +127,7 @@ type Front struct {
 type finding struct {
 	front  Front
 	listed *Ranges
-	hour   Hour
+	hour   record.Hour
 }
 
 // Fronts returns the sites whose clients are hidden, by name.
@@ -133,7 +135,7 @@ func (t *Traffic) Fronts(listed *Ranges, at time.Time) (fronts []Front) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sites.findLeaders()
-	now, anyDirect := HourOf(at.Unix()), false
+	now, anyDirect := record.HourOf(at.Unix()), false
 	for _, s := range t.sites.byGroup {
 		if s.finding.listed != listed || s.finding.hour != now {
 			s.finding = finding{t.front(s, listed, now), listed, now}
@@ -146,17 +148,17 @@ func (t *Traffic) Fronts(listed *Ranges, at time.Time) (fronts []Front) {
 	}
 	// A server behind another on this host hides nothing if the other's log is read too.
 	fronts = slices.DeleteFunc(fronts, func(f Front) bool {
-		return anyDirect && (f.Addrs[0].IsLoopback() || f.Guard.Reason == OwnAddress)
+		return anyDirect && (f.Addrs[0].IsLoopback() || f.Guard.Reason == record.OwnAddress)
 	})
 	slices.SortFunc(fronts, func(a, b Front) int { return cmp.Compare(a.Site, b.Site) })
 	return fronts
 }
 
-func (t *Traffic) front(s *siteTraffic, listed *Ranges, now Hour) Front {
+func (t *Traffic) front(s *siteTraffic, listed *Ranges, now record.Hour) Front {
 	// A proxy hides nobody if it has been named since, or has begun to name its clients.
-	guardOf := func(addr netip.Addr, route Route) Guard {
-		guard := listed.Guard(Single(addr))
-		if guard.Reason == TrustedProxy && (route != Nameless || s.resolved+day >= now) {
+	guardOf := func(addr netip.Addr, route record.Route) Guard {
+		guard := listed.Guard(record.Single(addr))
+		if guard.Reason == record.TrustedProxy && (route != record.Nameless || s.resolved+day >= now) {
 			return Guard{}
 		}
 		return guard
@@ -172,19 +174,19 @@ func (t *Traffic) front(s *siteTraffic, listed *Ranges, now Hour) Front {
 	hidden := func(r *run) bool { return guardOf(r.addr, r.route).Hides() }
 
 	switch total := s.total(); {
-	case guard.Reason == TrustedProxy && !claim.Logged:
+	case guard.Reason == record.TrustedProxy && !claim.Logged:
 		return through(guard, claim.Addr)
 	case guard.Hides() && s.mostly(leaderNeeds, nearlyAll, now, hidden):
 		return through(guard, claim.Addr)
 	case guard.Hides() && s.claimed+day < now && (total == 0 || s.mostly(1, nearlyAll, now, hidden)):
 		return through(guard, claim.Addr)
 	case t.isFronted(s, listed, now) && !s.crawledLately(now):
-		return through(Guard{Reason: UnlistedProxy}, s.busiest()...)
-	case s.claimant.IsValid() && t.sites.ledBy(s.claimant, now) != nil && !listed.Guard(Single(s.claimant)).Covers():
-		return through(Guard{Reason: UnlistedProxy}, s.claimant)
+		return through(Guard{Reason: record.UnlistedProxy}, s.busiest()...)
+	case s.claimant.IsValid() && t.sites.ledBy(s.claimant, now) != nil && !listed.Guard(record.Single(s.claimant)).Covers():
+		return through(Guard{Reason: record.UnlistedProxy}, s.claimant)
 	case s.mostly(leaderNeeds, nearlyAll, now, func(r *run) bool { return guardOf(r.addr, r.route).Relay() }):
 		busiest := s.busiest()[0]
-		return through(listed.Guard(Single(busiest)), busiest)
+		return through(listed.Guard(record.Single(busiest)), busiest)
 	}
 	return Front{}
 }

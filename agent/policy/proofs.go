@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 )
 
 const (
@@ -25,11 +25,6 @@ type Proof struct {
 	// Names and Resolver are empty if a list gave the proof.
 	Names    []string       `json:"names,omitempty"`
 	Resolver netip.AddrPort `json:"resolver,omitzero"`
-}
-
-// Lookup returns the DNS answers that the proof stands for.
-func (p Proof) Lookup(addr netip.Addr) verify.Lookup {
-	return verify.Lookup{Checked: p.At, Resolver: p.Resolver, PTR: p.Names, Confirmed: p.Names, Forward: []netip.Addr{addr}}
 }
 
 // Proofs are the addresses that have been proven. Only an operator can add to
@@ -49,7 +44,7 @@ func (p *Proofs) Put(addr netip.Addr, proof Proof) {
 		p.byAddr, p.byNetwork = map[netip.Addr]Proof{}, map[netip.Prefix][]netip.Addr{}
 	}
 	if _, known := p.byAddr[addr]; !known {
-		if network, ok := Network(addr); ok {
+		if network, ok := record.Network(addr); ok {
 			p.byNetwork[network] = append(p.byNetwork[network], addr)
 		}
 	}
@@ -61,7 +56,7 @@ func (p *Proofs) Delete(addr netip.Addr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.byAddr, addr)
-	network, _ := Network(addr)
+	network, _ := record.Network(addr)
 	if rest := slices.DeleteFunc(p.byNetwork[network], func(a netip.Addr) bool { return a == addr }); len(rest) > 0 {
 		p.byNetwork[network] = rest
 	} else {

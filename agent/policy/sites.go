@@ -3,38 +3,26 @@ package policy
 import (
 	"net/netip"
 	"slices"
-	"strings"
+
+	"spoofwall/agent/record"
 )
 
 const (
 	// MaxSites is how many sites' traffic is remembered.
 	MaxSites = 10_000
 	// A site's recent requests are its last recentRuns runs, up to recentFor old.
-	recentRuns      = 128
-	recentFor  Hour = 7 * day
+	recentRuns             = 128
+	recentFor  record.Hour = 7 * day
 	// leaderNeeds is how many recent requests it takes to find that one address carries them.
 	leaderNeeds = 20
 )
 
-// Site is what a request was for. It never changes.
-type Site struct {
-	Name string `json:"name"`
-	// Group is the name under which its traffic is counted. Names that lead to
-	// the same place share one, since they are behind the same proxy.
-	Group string `json:"group"`
-	// Known is true if the name is the admin's, and not only a client's word.
-	Known bool `json:"known,omitempty"`
-}
-
-// SiteNamed returns the site of a name that a client may have made up.
-func SiteNamed(name string) Site { return Site{Name: name, Group: strings.TrimPrefix(name, "www.")} }
-
 // run is the browser requests that came in a row from one address.
 type run struct {
 	addr     netip.Addr
-	hour     Hour
+	hour     record.Hour
 	requests uint32
-	route    Route
+	route    record.Route
 }
 
 // siteTraffic is how one site has lately been reached.
@@ -46,9 +34,9 @@ type siteTraffic struct {
 	newest int
 
 	// These are the last hours in which a crawler, any claim and a browser came with no proxy in between.
-	crawled, claimed, browsed Hour
+	crawled, claimed, browsed record.Hour
 	// resolved is the last in which a trusted proxy named a client.
-	resolved Hour
+	resolved record.Hour
 	// relayed is the last claim whose client was hidden by a proxy or a private address.
 	relayed Relayed
 	// claimant made the last claim, or is the leader and has made one.
@@ -67,7 +55,7 @@ type siteTable struct {
 	leaders map[netip.Addr][]*siteTraffic
 
 	// Most logs are one site's, so this saves nearly every lookup.
-	lastSite    *Site
+	lastSite    *record.Site
 	lastTraffic *siteTraffic
 }
 
@@ -75,7 +63,7 @@ func newSiteTable() siteTable {
 	return siteTable{byGroup: map[string]*siteTraffic{}, leaders: map[netip.Addr][]*siteTraffic{}}
 }
 
-func (t *siteTable) get(site *Site) *siteTraffic {
+func (t *siteTable) get(site *record.Site) *siteTraffic {
 	if site == t.lastSite {
 		return t.lastTraffic
 	}
@@ -117,13 +105,13 @@ func (s *siteTraffic) worth() int {
 	return len(s.runs)
 }
 
-func (t *siteTable) add(sighting *Sighting) {
+func (t *siteTable) add(sighting *record.Sighting) {
 	s := t.get(sighting.Site)
 	s.add(run{sighting.Addr, sighting.Hour, sighting.Requests, sighting.Route})
-	if sighting.Route == Resolved {
+	if sighting.Route == record.Resolved {
 		s.resolved = max(s.resolved, sighting.Hour)
 	}
-	if (sighting.Route == Direct || sighting.Route == Resolved) && s.browsed < sighting.Hour && !sighting.Addr.IsPrivate() && !sighting.Addr.IsLoopback() {
+	if (sighting.Route == record.Direct || sighting.Route == record.Resolved) && s.browsed < sighting.Hour && !sighting.Addr.IsPrivate() && !sighting.Addr.IsLoopback() {
 		s.browsed = sighting.Hour
 	}
 	if !s.changed {
@@ -149,7 +137,7 @@ func (s *siteTraffic) add(next run) {
 }
 
 // latest is the hour of the last browser request. There must be one.
-func (s *siteTraffic) latest() Hour { return s.runs[s.newest].hour }
+func (s *siteTraffic) latest() record.Hour { return s.runs[s.newest].hour }
 
 // weight is how many requests a run counts for: none if it is a day older than
 // the latest. A quiet site so keeps its evidence, and a changed one loses it.
@@ -221,7 +209,7 @@ func (t *siteTable) setLeader(s *siteTraffic, leader netip.Addr) {
 }
 
 // ledBy returns a site whose recent requests nearly all came from an address, or nil.
-func (t *siteTable) ledBy(addr netip.Addr, now Hour) *siteTraffic {
+func (t *siteTable) ledBy(addr netip.Addr, now record.Hour) *siteTraffic {
 	t.findLeaders()
 	for _, s := range t.leaders[addr] {
 		if s.latest()+recentFor >= now {
@@ -231,12 +219,12 @@ func (t *siteTable) ledBy(addr netip.Addr, now Hour) *siteTraffic {
 	return nil
 }
 
-func (t *siteTable) shift(by Hour) {
+func (t *siteTable) shift(by record.Hour) {
 	for _, s := range t.byGroup {
 		for i := range s.runs {
 			s.runs[i].hour += by
 		}
-		for _, hour := range []*Hour{&s.crawled, &s.claimed, &s.browsed, &s.resolved, &s.relayed.Hour} {
+		for _, hour := range []*record.Hour{&s.crawled, &s.claimed, &s.browsed, &s.resolved, &s.relayed.Hour} {
 			if *hour != 0 {
 				*hour += by
 			}

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"spoofwall/agent/record"
+
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
@@ -16,31 +18,10 @@ const (
 	MaxShared = 50_000
 )
 
-// Sighting is some requests of one browser, from one address to one site.
-type Sighting struct {
-	Addr     netip.Addr
-	Site     *Site
-	Agent    uint32 // a hash of the User-Agent
-	Hour     Hour
-	Requests uint32
-	Route    Route
-}
-
-// Route is what a request's peer and X-Forwarded-For header say of its way here.
-type Route uint8
-
-// The routes.
-const (
-	Direct    Route = iota // The peer is not trusted, and sent no header.
-	Forwarded              // The peer is not trusted, and sent one.
-	Resolved               // A trusted proxy named the client.
-	Nameless               // A trusted proxy named no client.
-)
-
 // Crowd is an address that many people shared in some hour.
 type Crowd struct {
 	Addr netip.Addr
-	Hour Hour
+	Hour record.Hour
 }
 
 // Traffic learns from ordinary visitors whom a ban would hit besides the
@@ -53,19 +34,19 @@ type Traffic struct {
 	touched  uint32  // keeps the compiler from dropping the reads that fetch buckets
 	// shared has the last hour in which each address, and each /64 with such an
 	// address in it, had a crowd.
-	shared *simplelru.LRU[netip.Prefix, Hour]
+	shared *simplelru.LRU[netip.Prefix, record.Hour]
 	sites  siteTable
 }
 
 // NewTraffic returns a Traffic that has seen nothing.
 func NewTraffic() *Traffic {
-	shared, _ := simplelru.NewLRU[netip.Prefix, Hour](MaxShared, nil)
+	shared, _ := simplelru.NewLRU[netip.Prefix, record.Hour](MaxShared, nil)
 	return &Traffic{browsers: newVariety(), visitors: newVariety(), shared: shared, sites: newSiteTable()}
 }
 
 // Learn counts sightings. It returns the addresses that they made shared, or
 // found still shared in a later hour.
-func (t *Traffic) Learn(sightings []Sighting) (crowds []Crowd) {
+func (t *Traffic) Learn(sightings []record.Sighting) (crowds []Crowd) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var hashes [64]uint64
@@ -80,7 +61,7 @@ func (t *Traffic) Learn(sightings []Sighting) (crowds []Crowd) {
 		for i := range batch {
 			s := &batch[i]
 			t.sites.add(s)
-			if network, ok := Network(s.Addr); ok {
+			if network, ok := record.Network(s.Addr); ok {
 				t.visitors.add(t.visitors.hash(network.Addr()), stampOf(uint32(hashes[i]), s.Hour))
 			}
 			if t.browsers.add(hashes[i], stampOf(s.Agent, s.Hour)) && t.mark(Crowd{s.Addr, s.Hour}) {
@@ -99,11 +80,11 @@ func (t *Traffic) Mark(c Crowd) {
 }
 
 func (t *Traffic) mark(c Crowd) (news bool) {
-	if last, ok := t.shared.Peek(Single(c.Addr)); ok && last >= c.Hour {
+	if last, ok := t.shared.Peek(record.Single(c.Addr)); ok && last >= c.Hour {
 		return false
 	}
-	t.shared.Add(Single(c.Addr), c.Hour)
-	if network, ok := Network(c.Addr); ok {
+	t.shared.Add(record.Single(c.Addr), c.Hour)
+	if network, ok := record.Network(c.Addr); ok {
 		last, _ := t.shared.Peek(network)
 		t.shared.Add(network, max(last, c.Hour))
 	}
@@ -121,7 +102,7 @@ func (t *Traffic) Unmask(addr netip.Addr) {
 }
 
 func (t *Traffic) visitorsOf(addr netip.Addr) *entry {
-	network, ok := Network(addr)
+	network, ok := record.Network(addr)
 	if !ok {
 		return nil
 	}
@@ -132,12 +113,12 @@ func (t *Traffic) visitorsOf(addr netip.Addr) *entry {
 func (t *Traffic) Guard(target netip.Prefix, at time.Time) Guard {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	now := HourOf(at.Unix())
+	now := record.HourOf(at.Unix())
 	if t.sharedAt(target, now) {
-		return Guard{Reason: SharedAddress}
+		return Guard{Reason: record.SharedAddress}
 	}
 	if !target.IsSingleIP() && t.visited(target, now) {
-		return Guard{SharedAddress, "ordinary visitors use this /64"}
+		return Guard{record.SharedAddress, "ordinary visitors use this /64"}
 	}
 	return Guard{}
 }
@@ -146,18 +127,18 @@ func (t *Traffic) Guard(target netip.Prefix, at time.Time) Guard {
 func (t *Traffic) Leads(addr netip.Addr, at time.Time) Guard {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if site := t.sites.ledBy(addr, HourOf(at.Unix())); site != nil {
-		return Guard{UnlistedProxy, "it carries nearly all visitors of " + site.name}
+	if site := t.sites.ledBy(addr, record.HourOf(at.Unix())); site != nil {
+		return Guard{record.UnlistedProxy, "it carries nearly all visitors of " + site.name}
 	}
 	return Guard{}
 }
 
-func (t *Traffic) sharedAt(target netip.Prefix, now Hour) bool {
+func (t *Traffic) sharedAt(target netip.Prefix, now record.Hour) bool {
 	last, ok := t.shared.Peek(target)
 	return ok && last+day >= now
 }
 
-func (t *Traffic) visited(network netip.Prefix, now Hour) bool {
+func (t *Traffic) visited(network netip.Prefix, now record.Hour) bool {
 	e := t.visitorsOf(network.Addr())
 	return e != nil && (e.count(stampOf(0, now)) > 0 || e.tag&overflowed != 0)
 }
@@ -167,7 +148,7 @@ func (t *Traffic) visited(network netip.Prefix, now Hour) bool {
 func (t *Traffic) Shift(by time.Duration) (moved []Crowd) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	hours := Hour(by / time.Hour) // A step back wraps around, and so does the sum.
+	hours := record.Hour(by / time.Hour) // A step back wraps around, and so does the sum.
 	for _, target := range t.shared.Keys() {
 		last, _ := t.shared.Peek(target)
 		t.shared.Add(target, last+hours)

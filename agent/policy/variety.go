@@ -5,13 +5,9 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"net/netip"
+
+	"spoofwall/agent/record"
 )
-
-// Hour is a time in hours since 1970.
-type Hour uint32
-
-// HourOf returns the hour of a Unix time.
-func HourOf(unix int64) Hour { return Hour(unix / 3600) }
 
 const (
 	day = 24
@@ -46,7 +42,7 @@ type stamp uint32
 
 const hourMask = 1<<12 - 1
 
-func stampOf(value uint32, hour Hour) stamp {
+func stampOf(value uint32, hour record.Hour) stamp {
 	return stamp((value|1<<31)&^hourMask | uint32(hour)&hourMask)
 }
 

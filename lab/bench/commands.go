@@ -11,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/lab/rig"
 )
 
@@ -99,8 +98,8 @@ func scanning() {
 }
 
 func checkScan(output string, claims int) {
-	for _, r := range try(rig.Decode[banlog.Record](output)) {
-		if claims -= int(r.Requests); (r.Identity == verify.Genuine) != (r.IP.As4()[0] == 192) || r.Identity == verify.Unknown {
+	for _, r := range try(rig.Decode[record.Record](output)) {
+		if claims -= int(r.Requests); (r.Identity == record.Genuine) != (r.IP.As4()[0] == 192) || r.Identity == record.Unknown {
 			must(fmt.Errorf("scan took %s for %s", r.IP, r.Identity))
 		}
 	}

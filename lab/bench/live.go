@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"spoofwall/agent/control"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )

@@ -3,7 +3,7 @@ package main
 import (
 	"net/netip"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
@@ -19,7 +19,7 @@ type client struct {
 	nameOf netip.Addr
 	fault  fakedns.Fault
 	// want is the decision that must come. It is empty for one who claims nothing.
-	want banlog.Event
+	want record.Event
 }
 
 var ip = netip.MustParseAddr
@@ -33,12 +33,12 @@ var cast = []client{
 		name: "192-0-2-77.spider.yandex.com"},
 	{who: "The real Googlebot, DNS failing", addr: ip("192.0.2.2"), agent: rig.Googlebot, want: "wait",
 		name: "crawl-192-0-2-2.googlebot.com", fault: fakedns.ServFail},
-	{who: "A scraper with no name", addr: ip("203.0.113.7"), agent: rig.Googlebot, want: banlog.Ban},
-	{who: "A scraper with a forged name", addr: ip("203.0.113.8"), agent: rig.Googlebot, want: banlog.Ban,
+	{who: "A scraper with no name", addr: ip("203.0.113.7"), agent: rig.Googlebot, want: record.BanEvent},
+	{who: "A scraper with a forged name", addr: ip("203.0.113.8"), agent: rig.Googlebot, want: record.BanEvent,
 		name: "crawl-192-0-2-1.googlebot.com", nameOf: ip("192.0.2.1")},
-	{who: "A machine rented from Google", addr: ip("203.0.113.9"), agent: rig.Googlebot, want: banlog.Ban,
+	{who: "A machine rented from Google", addr: ip("203.0.113.9"), agent: rig.Googlebot, want: record.BanEvent,
 		name: "9.113.0.203.bc.googleusercontent.com"},
-	{who: "A scraper with a look-alike name", addr: ip("2001:db8::bad"), agent: rig.YandexBot, want: banlog.Ban,
+	{who: "A scraper with a look-alike name", addr: ip("2001:db8::bad"), agent: rig.YandexBot, want: record.BanEvent,
 		name: "spider.yandex.com.example.net"},
 }
 

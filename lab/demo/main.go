@@ -12,8 +12,8 @@ import (
 	"slices"
 	"syscall"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/report"
+	"spoofwall/agent/record"
+	"spoofwall/agent/review/report"
 	"spoofwall/lab"
 	"spoofwall/lab/rig"
 )
@@ -90,14 +90,14 @@ func protect(site *lab.Site, cast []client) (*rig.Daemon, error) {
 }
 
 // visit makes a client's request, and returns the ban log's record of it.
-func visit(site *lab.Site, daemon *rig.Daemon, c client) (r banlog.Record, err error) {
+func visit(site *lab.Site, daemon *rig.Daemon, c client) (r record.Record, err error) {
 	if err := rig.Visit(site, c.addr, c.agent); err != nil || c.want == "" {
 		return r, err
 	}
 	decided := rig.Until(func() bool {
-		var records []banlog.Record
+		var records []record.Record
 		records, err = daemon.Records()
-		i := slices.IndexFunc(records, func(r banlog.Record) bool { return r.IP == c.addr })
+		i := slices.IndexFunc(records, func(r record.Record) bool { return r.IP == c.addr })
 		if i >= 0 {
 			r = records[i]
 		}
@@ -107,7 +107,7 @@ func visit(site *lab.Site, daemon *rig.Daemon, c client) (r banlog.Record, err e
 		err = fmt.Errorf("spoofwall made no decision on %s; it said:\n%s", c.addr, daemon.Output())
 	}
 	// A ban is recorded just before the kernel gets it.
-	if r.Event == banlog.Ban {
+	if r.Event == record.BanEvent {
 		rig.Until(func() bool { return !connects(site, c.addr) })
 	}
 	return r, err
@@ -144,7 +144,7 @@ func comeBack(out *report.Terminal, site *lab.Site, cast []client) error {
 			if !answers {
 				cell = report.Cell{Text: "DROPPED", Style: report.Red}
 			}
-			if row = append(row, cell); answers == (s.web && c.want == banlog.Ban) {
+			if row = append(row, cell); answers == (s.web && c.want == record.BanEvent) {
 				wrong = append(wrong, fmt.Errorf("%s on %s: %q is not the expected outcome", c.addr, s.name, cell.Text))
 			}
 		}

@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"strings"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
-	"spoofwall/agent/report"
+	"spoofwall/agent/record"
+	"spoofwall/agent/review/report"
 	"spoofwall/rules/syntax"
 )
 
 // printVerdict tells what the ban log says about a client. Only the client's
 // description comes from the demo.
-func printVerdict(out *report.Terminal, c client, r banlog.Record) {
+func printVerdict(out *report.Terminal, c client, r record.Record) {
 	out.Linef(report.Plain, "")
 	out.Linef(report.Bold, "%s (%s)", c.who, c.addr)
 	fact := func(label, text string) { out.Linef(report.Plain, "  %-13s%s", label, text) }
@@ -26,13 +25,13 @@ func printVerdict(out *report.Terminal, c client, r banlog.Record) {
 	if len(r.Evidence.Forward) > 0 {
 		fact("forward DNS", strings.Trim(fmt.Sprint(r.Evidence.Forward), "[]"))
 	}
-	fact(r.Identity.String(), banlog.Explain(r.Reason).Text)
+	fact(r.Identity.String(), record.Explain(r.Reason).Text)
 	switch r.Decision {
-	case policy.Ban:
+	case record.Ban:
 		out.Linef(report.Red, "  => banned for %s", syntax.FormatDuration(r.Until.Sub(r.Time)))
-	case policy.Allow:
+	case record.Allow:
 		out.Linef(report.Green, "  => allowed")
-	case policy.Wait:
+	case record.Wait:
 		out.Linef(report.Yellow, "  => not banned: a doubt bans nobody, and DNS is asked again")
 	default:
 		out.Linef(report.Yellow, "  => %s", r.Decision)

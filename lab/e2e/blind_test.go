@@ -5,8 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
@@ -49,7 +48,7 @@ func TestALogThatShowedAHeaderBansNobodyForGood(t *testing.T) {
 	s.start()
 	s.ban(nameless)
 	s.must(s.Append(strings.Replace(lines(time.Now(), visitor), visitor.addr.String(), "-", 1)))
-	if r := s.await(banlog.Unban, nameless); r.Reason != policy.HeaderAddress {
+	if r := s.await(record.UnbanEvent, nameless); r.Reason != record.HeaderAddress {
 		t.Errorf("the record is %+v", r)
 	}
 	s.released(nameless)
@@ -58,7 +57,7 @@ func TestALogThatShowedAHeaderBansNobodyForGood(t *testing.T) {
 	s.must(s.Write("access.log", ""))
 	s.start()
 	s.log(foreign)
-	if r := s.await("observe", foreign); r.Held != policy.HeaderAddress {
+	if r := s.await("observe", foreign); r.Held != record.HeaderAddress {
 		t.Errorf("the record is %+v", r)
 	}
 	s.warns("address from a header", 1)
@@ -73,10 +72,10 @@ func TestEveryRecordHasItsSite(t *testing.T) {
 	s := newServer(t)
 	s.start()
 	s.must(s.Append("Shop.Example:443 " + lines(time.Now(), nameless) + "blog.example:80 " + lines(time.Now(), foreign)))
-	if r := s.await(banlog.Ban, foreign, nameless); r.Site != "shop.example" || r.Log != s.Path("access.log") {
+	if r := s.await(record.BanEvent, foreign, nameless); r.Site != "shop.example" || r.Log != s.Path("access.log") {
 		t.Errorf("the record is %+v", r)
 	}
-	records, err := rig.Decode[banlog.Record](s.do("history", "--json", "--site", "BLOG.example"))
+	records, err := rig.Decode[record.Record](s.do("history", "--json", "--site", "BLOG.example"))
 	if err != nil || len(records) != 1 || records[0].IP != foreign.addr {
 		t.Errorf("got %+v, %v", records, err)
 	}

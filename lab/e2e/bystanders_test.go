@@ -9,9 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/lab/need"
 	"spoofwall/lab/rig"
 )
@@ -91,22 +89,22 @@ func (f *fronted) browse(requests, edges, browsers int) {
 }
 
 // decides wants the daemon and scan to come to one decision on an address.
-func (f *fronted) decides(addr netip.Addr, event banlog.Event, reason verify.Reason) {
+func (f *fronted) decides(addr netip.Addr, event record.Event, reason record.Reason) {
 	f.t.Helper()
 	f.digested(f.lines)
 	c := client{addr: addr}
 	if r := f.await(event, c); r.Reason != reason || r.Site != f.Path("access.log") {
 		f.t.Errorf("want %s, got %+v", reason, r)
 	}
-	if event == banlog.Ban {
+	if event == record.BanEvent {
 		f.dropped(c)
 	} else {
 		f.banCount(0, c)
 		f.served(c)
 	}
-	scanned, err := rig.Decode[banlog.Record](f.do("scan", "--json", f.Path("access.log")))
+	scanned, err := rig.Decode[record.Record](f.do("scan", "--json", f.Path("access.log")))
 	f.must(err)
-	if !slices.ContainsFunc(scanned, func(r banlog.Record) bool { return r.IP == addr && r.Event == event && r.Reason == reason }) {
+	if !slices.ContainsFunc(scanned, func(r record.Record) bool { return r.IP == addr && r.Event == event && r.Reason == reason }) {
 		f.t.Errorf("want %s for %s from scan too, got %+v", reason, addr, scanned)
 	}
 }
@@ -121,12 +119,12 @@ func TestUnlistedProxies(t *testing.T) {
 		"three browsers make an address shared": func(f *fronted) {
 			f.browse(3, 1, 3)
 			f.through(edge(0), googlebot)
-			f.decides(edge(0), "spare", policy.SharedAddress)
+			f.decides(edge(0), "spare", record.SharedAddress)
 		},
 		"twenty requests of one browser show a proxy": func(f *fronted) {
 			f.browse(20, 1, 1)
 			f.through(edge(0), googlebot)
-			f.decides(edge(0), "spare", policy.UnlistedProxy)
+			f.decides(edge(0), "spare", record.UnlistedProxy)
 			f.warns(unlistedProxy, 1)
 			w, _ := f.warning(unlistedProxy)
 			f.contains(w.Remedy, `trusted_proxies+: ["`+edge(0).String()+`"]`)
@@ -135,32 +133,32 @@ func TestUnlistedProxies(t *testing.T) {
 			f.browse(50, 10, 3)
 			f.warns(unlistedProxy, 1)
 			f.through(edge(77), googlebot)
-			f.decides(edge(77), "spare", policy.UnlistedProxy)
+			f.decides(edge(77), "spare", record.UnlistedProxy)
 
 			f.configure("trusted_proxies: [198.19.0.0/16]\ndeny_files: [deny.txt]")
 			f.do("reload")
 			f.recovers(unlistedProxy)
 			f.through(edge(78), nameless)
-			f.decides(nameless.addr, banlog.Ban, verify.NoPTR)
+			f.decides(nameless.addr, record.BanEvent, record.NoPTR)
 		},
 		"a crawler's direct visit shows that there is no proxy": func(f *fronted) {
 			f.browse(50, 10, 3)
 			f.direct(googlebot)
-			f.decides(googlebot.addr, "allow", verify.Confirmed)
+			f.decides(googlebot.addr, "allow", record.Confirmed)
 			f.direct(nameless)
-			f.decides(nameless.addr, banlog.Ban, verify.NoPTR)
+			f.decides(nameless.addr, record.BanEvent, record.NoPTR)
 			f.recovers(unlistedProxy)
 		},
 		"a proxy that passes on a crawler before any visitor is spared": func(f *fronted) {
 			f.through(edge(0), listedGooglebot)
-			f.decides(edge(0), "spare", policy.UnlistedProxy)
+			f.decides(edge(0), "spare", record.UnlistedProxy)
 		},
 		"the address next to a new site's only visitor is banned": func(f *fronted) {
 			for range 30 {
 				f.direct(visitor)
 			}
 			f.direct(client{addr: visitor.addr.Next(), agent: rig.Googlebot})
-			f.decides(visitor.addr.Next(), banlog.Ban, verify.NoPTR)
+			f.decides(visitor.addr.Next(), record.BanEvent, record.NoPTR)
 			f.do("status")
 		},
 		"junk User-Agents and a forged header excuse nobody": func(f *fronted) {
@@ -169,7 +167,7 @@ func TestUnlistedProxies(t *testing.T) {
 				f.direct(client{addr: nameless.addr, agent: []string{fmt.Sprint(i), fmt.Sprint("curl/8.", i), fmt.Sprint("Mozilla/5.0 ", i)}[i%3]})
 			}
 			f.direct(nameless, listedGooglebot.addr.String())
-			f.decides(nameless.addr, banlog.Ban, verify.NoPTR)
+			f.decides(nameless.addr, record.BanEvent, record.NoPTR)
 			f.do("status")
 		},
 		"a /64 with ordinary visitors is not banned whole": func(f *fronted) {
@@ -180,7 +178,7 @@ func TestUnlistedProxies(t *testing.T) {
 					f.direct(client{addr: neighbour, agent: rig.Browser})
 				} else {
 					f.direct(client{addr: neighbour, agent: rig.Googlebot})
-					f.decides(neighbour, banlog.Ban, verify.NoPTR)
+					f.decides(neighbour, record.BanEvent, record.NoPTR)
 				}
 			}
 			f.served(visitor6, client{addr: visitor6.addr.Next()})
@@ -207,8 +205,8 @@ func TestEvidenceOfAProxyIsFoundInTheRotatedLog(t *testing.T) {
 			f.start()
 			f.through(edge(1), googlebot)
 			f.through(edge(77), googlebot)
-			f.decides(edge(1), "spare", policy.SharedAddress)
-			f.decides(edge(77), "spare", policy.UnlistedProxy)
+			f.decides(edge(1), "spare", record.SharedAddress)
+			f.decides(edge(77), "spare", record.UnlistedProxy)
 		})
 	}
 }

@@ -4,8 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
@@ -14,7 +13,7 @@ import (
 type client struct {
 	addr   netip.Addr
 	agent  string
-	reason verify.Reason
+	reason record.Reason
 }
 
 var ip = netip.MustParseAddr
@@ -25,18 +24,18 @@ var (
 	visitor6 = client{addr: ip("2001:db8:20::1"), agent: rig.Browser}
 
 	// Only DNS can prove these: they are in no list and no rule's networks.
-	googlebot  = client{ip("192.0.2.1"), rig.Googlebot, verify.Confirmed}
-	googlebot6 = client{ip("2001:db8:1::1"), rig.Googlebot, verify.Confirmed}
-	yandexbot  = client{ip("192.0.2.2"), rig.YandexBot, verify.Confirmed}
-	yandexbot6 = client{ip("2001:db8:2::1"), rig.YandexBot, verify.Confirmed}
+	googlebot  = client{ip("192.0.2.1"), rig.Googlebot, record.Confirmed}
+	googlebot6 = client{ip("2001:db8:1::1"), rig.Googlebot, record.Confirmed}
+	yandexbot  = client{ip("192.0.2.2"), rig.YandexBot, record.Confirmed}
+	yandexbot6 = client{ip("2001:db8:2::1"), rig.YandexBot, record.Confirmed}
 
-	nameless  = client{ip("203.0.113.1"), rig.Googlebot, verify.NoPTR}
-	nameless6 = client{ip("2001:db8:a::1"), rig.YandexBot, verify.NoPTR}
-	foreign   = client{ip("203.0.113.2"), rig.YandexBot, verify.ForeignPTR}
-	foreign6  = client{ip("2001:db8:b::1"), rig.Googlebot, verify.ForeignPTR}
+	nameless  = client{ip("203.0.113.1"), rig.Googlebot, record.NoPTR}
+	nameless6 = client{ip("2001:db8:a::1"), rig.YandexBot, record.NoPTR}
+	foreign   = client{ip("203.0.113.2"), rig.YandexBot, record.ForeignPTR}
+	foreign6  = client{ip("2001:db8:b::1"), rig.Googlebot, record.ForeignPTR}
 	// One forged name does not exist, and the other is a genuine crawler's.
-	forged  = client{ip("203.0.113.3"), rig.Googlebot, verify.ForwardMismatch}
-	forged6 = client{ip("2001:db8:c::1"), rig.Googlebot, verify.ForwardMismatch}
+	forged  = client{ip("203.0.113.3"), rig.Googlebot, record.ForwardMismatch}
+	forged6 = client{ip("2001:db8:c::1"), rig.Googlebot, record.ForwardMismatch}
 
 	visitors  = []client{visitor, visitor6}
 	crawlers  = []client{googlebot, googlebot6, yandexbot, yandexbot6}
@@ -63,7 +62,7 @@ func castZone() *fakedns.Zone {
 
 // numbered is one of up to 65,536 Googlebot impostors that DNS does not know.
 func numbered(i int) client {
-	return client{netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}), rig.Googlebot, verify.NoPTR}
+	return client{netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}), rig.Googlebot, record.NoPTR}
 }
 
 func crowd(n int) []client {
@@ -78,9 +77,9 @@ func crowd(n int) []client {
 // dropped, each for the right reason.
 func (s *server) sortedOut() {
 	s.t.Helper()
-	for event, clients := range map[banlog.Event][]client{"allow": crawlers, banlog.Ban: impostors} {
+	for event, clients := range map[record.Event][]client{"allow": crawlers, record.BanEvent: impostors} {
 		for _, c := range clients {
-			if r := s.await(event, c); r.Reason != c.reason || r.Evidence.Resolver == "" || event == banlog.Ban && r.Strike != 1 {
+			if r := s.await(event, c); r.Reason != c.reason || r.Evidence.Resolver == "" || event == record.BanEvent && r.Strike != 1 {
 				s.t.Errorf("want %s with its evidence, got %+v", c.reason, r)
 			}
 		}

@@ -4,8 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
 )
 
 func TestBanAndUnbanByHand(t *testing.T) {
@@ -14,7 +13,7 @@ func TestBanAndUnbanByHand(t *testing.T) {
 	s.contains(s.do("bans"), "No address is banned")
 	s.contains(s.do("ban", visitor.addr.String(), neighbourhood.String(), "--for", "2h", "--note", "scraping"), "Banned 198.51.100.20 for 2h")
 	s.dropped(visitor, neighbour(1))
-	if r := s.await(banlog.Ban, visitor); r.Reason != policy.Manual || r.Detail != "scraping" {
+	if r := s.await(record.BanEvent, visitor); r.Reason != record.Manual || r.Detail != "scraping" {
 		t.Errorf("the record is %+v", r)
 	}
 	s.ban(forged)
@@ -48,7 +47,7 @@ func TestBanningAgainSetsANewEnd(t *testing.T) {
 	s.start()
 	for _, length := range []string{"1m", "3h", "10m"} {
 		s.do("ban", visitor.addr.String(), "--for", length)
-		s.enforced([]banlog.Record{s.await(banlog.Ban, visitor)})
+		s.enforced([]record.Record{s.await(record.BanEvent, visitor)})
 	}
 }
 
@@ -103,14 +102,14 @@ func TestUnbannedAddressIsBannedOnlyForNewLines(t *testing.T) {
 	s.ban(nameless)
 	before := time.Now()
 	s.do("unban", nameless.addr.String())
-	unban := s.await(banlog.Unban, nameless)
+	unban := s.await(record.UnbanEvent, nameless)
 	s.must(s.Append(lines(before, nameless) + lines(before.Add(-time.Minute), nameless)))
 	s.digested(3)
 	s.served(nameless)
 
 	time.Sleep(time.Until(unban.Time.Add(time.Second))) // Logs count in seconds.
 	s.visit(nameless)
-	if r := s.await(banlog.Ban, nameless); r.Strike != 1 {
+	if r := s.await(record.BanEvent, nameless); r.Strike != 1 {
 		t.Errorf("the lifted ban counts as a strike: %+v", r)
 	}
 }

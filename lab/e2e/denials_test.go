@@ -6,14 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
 
-var adsBot = client{ip("192.0.2.3"), "AdsBot-Google (+http://www.google.com/adsbot.html)", verify.Confirmed}
+var adsBot = client{ip("192.0.2.3"), "AdsBot-Google (+http://www.google.com/adsbot.html)", record.Confirmed}
 
 func TestDenialsBehindAWarmUnbound(t *testing.T) {
 	t.Parallel()
@@ -46,19 +44,19 @@ func TestDenialsBehindAWarmUnbound(t *testing.T) {
 
 			s.start()
 			s.visit(slices.Concat(c.held, c.banned)...)
-			s.await(banlog.Ban, c.banned...)
+			s.await(record.BanEvent, c.banned...)
 			s.dropped(c.banned...)
 			scanned := s.scanByAddress("access.log")
 			for _, held := range c.held {
-				for _, r := range []banlog.Record{s.await("wait", held), scanned[held.addr]} {
-					if r.Event != "wait" || r.Reason != verify.Untrusted {
+				for _, r := range []record.Record{s.await("wait", held), scanned[held.addr]} {
+					if r.Event != "wait" || r.Reason != record.Untrusted {
 						t.Errorf("a crawler has the record %+v", r)
 					}
 					s.contains(r.Evidence.Witness, c.witness)
 				}
 			}
 			for _, banned := range c.banned {
-				if r := scanned[banned.addr]; r.Decision != policy.Ban || r.Reason != banned.reason {
+				if r := scanned[banned.addr]; r.Decision != record.Ban || r.Reason != banned.reason {
 					t.Errorf("scan gives %s the record %+v", banned.addr, r)
 				}
 			}
@@ -94,7 +92,7 @@ func TestUpstreamBeginsToLieBehindACache(t *testing.T) {
 			s.ban(numbered(2))
 			scanned := s.scanByAddress("access.log")
 			for _, c := range []client{googlebot, googlebot6} {
-				if r := scanned[c.addr]; r.Decision == policy.Ban {
+				if r := scanned[c.addr]; r.Decision == record.Ban {
 					t.Errorf("scan gives a crawler the record %+v", r)
 				}
 			}
@@ -104,11 +102,11 @@ func TestUpstreamBeginsToLieBehindACache(t *testing.T) {
 }
 
 // scanByAddress returns what "spoofwall scan" decides about each address of a log.
-func (s *server) scanByAddress(log string) map[netip.Addr]banlog.Record {
+func (s *server) scanByAddress(log string) map[netip.Addr]record.Record {
 	s.t.Helper()
-	all, err := rig.Decode[banlog.Record](s.do("scan", "--json", s.Path(log)))
+	all, err := rig.Decode[record.Record](s.do("scan", "--json", s.Path(log)))
 	s.must(err)
-	records := map[netip.Addr]banlog.Record{}
+	records := map[netip.Addr]record.Record{}
 	for _, r := range all {
 		records[r.IP] = r
 	}

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/record"
 	"spoofwall/lab"
 	"spoofwall/lab/rig"
 )
@@ -44,14 +44,14 @@ func (s *server) outlastFullDisk() {
 	}
 
 	s.must(os.Remove(s.Path("state/ballast")))
-	s.await(banlog.Ban, many...)
+	s.await(record.BanEvent, many...)
 	s.recovers("ban log not writable")
 	s.kill()
 	s.reboot()
 	s.start()
 	s.dropped(many...)
 	s.banCount(1, many...)
-	_, err := rig.Decode[banlog.Record](s.read("state/bans.jsonl"))
+	_, err := rig.Decode[record.Record](s.read("state/bans.jsonl"))
 	s.must(err)
 	if w, up := s.warning("state was damaged"); up {
 		s.t.Error(w.Detail)

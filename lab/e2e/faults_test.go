@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 )
 
@@ -82,7 +82,7 @@ func (s *server) goThrough(f dnsFault, lists string) {
 	s.log(slices.Concat(everyone, []client{listedBot})...)
 	s.await("wait", slices.Concat(crawlers, impostors)...)
 	// A fresh list proves its addresses, and a stale one still protects them.
-	want, ok := map[string]banlog.Event{"fresh": "allow", "stale": "spare"}[lists]
+	want, ok := map[string]record.Event{"fresh": "allow", "stale": "spare"}[lists]
 	if !ok {
 		want = "wait"
 	}

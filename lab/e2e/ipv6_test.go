@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/record"
 	"spoofwall/lab/rig"
 )
 
@@ -24,7 +24,7 @@ func TestThirdImpostorWidensTheBanToItsNetwork(t *testing.T) {
 	for i := range 3 {
 		s.served(neighbour(100))
 		s.visit(neighbour(i))
-		if r := s.await(banlog.Ban, neighbour(i)); (r.Prefix == neighbourhood) != (i == 2) {
+		if r := s.await(record.BanEvent, neighbour(i)); (r.Prefix == neighbourhood) != (i == 2) {
 			t.Fatalf("impostor %d has the record %+v", i+1, r)
 		}
 		s.dropped(neighbour(i))
@@ -74,6 +74,6 @@ func TestMappedAddressIsBannedAsIPv4(t *testing.T) {
 	s := newServer(t)
 	s.start()
 	s.must(s.Append(rig.Line(netip.AddrFrom16(nameless.addr.As16()), nameless.agent, time.Now())))
-	s.await(banlog.Ban, nameless)
+	s.await(record.BanEvent, nameless)
 	s.dropped(nameless)
 }

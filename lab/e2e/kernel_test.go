@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/nftables"
+	"spoofwall/agent/record"
 
-	"spoofwall/agent/banlog"
+	"github.com/google/nftables"
 )
 
 var table = &nftables.Table{Family: nftables.TableFamilyINet, Name: "spoofwall"}
@@ -64,7 +64,7 @@ func (s *server) kernelBans() map[netip.Addr]time.Duration {
 }
 
 // enforced wants the kernel to hold each ban with the time that it has left.
-func (s *server) enforced(bans []banlog.Record) {
+func (s *server) enforced(bans []record.Record) {
 	s.t.Helper()
 	const slack = 2 * time.Second
 	before := time.Now()

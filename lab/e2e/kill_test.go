@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
@@ -81,13 +81,13 @@ func TestKillsLoseNothingAndCountNothingTwice(t *testing.T) {
 
 	sent := stopLoad()
 	s.start()
-	s.await(banlog.Ban, sent...)
+	s.await(record.BanEvent, sent...)
 	s.until("the log is read", func() bool { status := s.status(); return status.Sources[0].Lag == 0 && status.Checking == 0 })
 	s.stop()
 	s.banCount(1, sent...)
 	s.banCount(0, innocent...)
 	s.served(innocent...)
-	records, err := rig.Decode[banlog.Record](s.read("state/bans.jsonl"))
+	records, err := rig.Decode[record.Record](s.read("state/bans.jsonl"))
 	s.must(err)
 	bans := onlyBans(records)
 	for _, ban := range bans {

@@ -7,9 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/lab/rig"
 )
 
@@ -26,13 +24,13 @@ func TestRentedMachineIsBannedAndItsListedNeighbourIsNot(t *testing.T) {
 		}
 	}
 	s.visit(rented, listedBot, office)
-	if r := s.await(banlog.Ban, rented); r.Reason != verify.ForeignPTR || len(r.Evidence.Lists) != 1 || r.Evidence.Lists[0].Contains {
+	if r := s.await(record.BanEvent, rented); r.Reason != record.ForeignPTR || len(r.Evidence.Lists) != 1 || r.Evidence.Lists[0].Contains {
 		t.Errorf("the rented machine's record is %+v", r)
 	}
-	if r := s.await("allow", listedBot); r.Reason != verify.Listed {
+	if r := s.await("allow", listedBot); r.Reason != record.Listed {
 		t.Errorf("the crawler's record is %+v", r)
 	}
-	if r := s.await("spare", office); r.Reason != policy.OperatorNetwork {
+	if r := s.await("spare", office); r.Reason != record.OperatorNetwork {
 		t.Errorf("the record of Google's own address is %+v", r)
 	}
 	s.dropped(rented)
@@ -67,7 +65,7 @@ func TestFirstStartGoesOnWithoutAListAndALateOneLiftsTheBan(t *testing.T) {
 	s.start()
 	s.ban(nameless, listedBot)
 	close(release)
-	if r := s.await(banlog.Unban, listedBot); r.Reason != verify.Listed || r.Strike != 0 {
+	if r := s.await(record.UnbanEvent, listedBot); r.Reason != record.Listed || r.Strike != 0 {
 		t.Errorf("the record is %+v", r)
 	}
 	s.released(listedBot)
@@ -96,7 +94,7 @@ func TestListsUpdateKeepsTheLastGoodCopy(t *testing.T) {
 	s.ban(nameless)
 
 	l.Redirect("/common", "/moved")
-	l.Prefixes("/moved", netip.MustParsePrefix(googleLists["/common"]), policy.Single(nameless.addr))
+	l.Prefixes("/moved", netip.MustParsePrefix(googleLists["/common"]), record.Single(nameless.addr))
 	if list := s.lists("update")["/common"]; list.Entries != 2 || list.Error != "" {
 		t.Errorf("after a redirect, the list is %+v", list)
 	}

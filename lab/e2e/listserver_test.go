@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"spoofwall/agent/control"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab/fakelists"
 	"spoofwall/lab/rig"
 )
@@ -26,7 +26,7 @@ var googleLists = map[string]string{
 }
 
 // listedBot is in the common list, which lies in the Cloud space.
-var listedBot = client{ip("198.19.1.1"), rig.Googlebot, verify.Listed}
+var listedBot = client{ip("198.19.1.1"), rig.Googlebot, record.Listed}
 
 // listServer serves Google's lists. It is also the daemon's HTTPS proxy, which
 // refuses every other shipped URL before its host name is looked up.

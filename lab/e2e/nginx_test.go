@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/record"
 	"spoofwall/lab"
 	"spoofwall/lab/rig"
 )
@@ -92,7 +92,7 @@ func TestImpostorsLoseTheWebPortsAndNothingElse(t *testing.T) {
 		}
 	}
 	s.banCount(0, innocent...)
-	if r := s.await(banlog.Ban, forged); r.Path != "/pricing" || r.UserAgent != rig.Googlebot || r.Until.Sub(r.Time) != 15*time.Minute ||
+	if r := s.await(record.BanEvent, forged); r.Path != "/pricing" || r.UserAgent != rig.Googlebot || r.Until.Sub(r.Time) != 15*time.Minute ||
 		!slices.Equal(r.Evidence.PTR, []string{forgedName}) {
 		t.Errorf("the record is %+v", r)
 	}
@@ -103,7 +103,7 @@ func TestImpostorsLoseTheWebPortsAndNothingElse(t *testing.T) {
 
 // endsOnTime wants a ban to hold until its end, and no longer. Each probe is
 // judged by when it was made, so a slow machine cannot fail the test.
-func (s *server) endsOnTime(c client, ban banlog.Record) {
+func (s *server) endsOnTime(c client, ban record.Record) {
 	s.t.Helper()
 	const early, late = 100 * time.Millisecond, 2 * time.Second
 	s.dropped(c)
@@ -129,7 +129,7 @@ func TestBansEndOnTimeAndGrowOnRepeats(t *testing.T) {
 	for i, length := range []time.Duration{3 * time.Second, 4 * time.Second, time.Hour} {
 		s.visit(forged)
 		s.until("the next ban", func() bool { return len(onlyBans(s.records()[forged.addr])) > i })
-		ban := s.await(banlog.Ban, forged)
+		ban := s.await(record.BanEvent, forged)
 		if ban.Strike != i+1 || ban.Until.Sub(ban.Time) != length {
 			t.Fatalf("want strike %d for %s, got %+v", i+1, length, ban)
 		}

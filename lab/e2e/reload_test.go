@@ -7,8 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
 	"spoofwall/lab"
 )
 
@@ -21,7 +20,7 @@ func TestAllowEntryLiftsABanOnSIGHUP(t *testing.T) {
 	s.awaitOutput("reloaded")
 	s.served(nameless)
 	s.dropped(forged)
-	if r := s.await(banlog.Unban, nameless); r.Reason != policy.AllowList || r.Detail != "SEO audit" {
+	if r := s.await(record.UnbanEvent, nameless); r.Reason != record.AllowList || r.Detail != "SEO audit" {
 		t.Errorf("the record is %+v", r)
 	}
 }
@@ -36,7 +35,7 @@ func TestAllowEntryEndsByItself(t *testing.T) {
 		s.log(nameless)
 		return len(onlyBans(s.records()[nameless.addr])) > 0
 	})
-	if r := s.await(banlog.Ban, nameless); r.Time.Before(until) {
+	if r := s.await(record.BanEvent, nameless); r.Time.Before(until) {
 		t.Errorf("banned at %s, and allowed until %s", r.Time, until)
 	}
 	s.dropped(nameless)
@@ -54,7 +53,7 @@ func TestReloadAppliesPortsRulesAndLogs(t *testing.T) {
 	if s.answers(lab.TCP, nameless, 8443) {
 		t.Error("the ban does not cover the new port")
 	}
-	if r := s.await(banlog.Unban, foreign); r.Reason != policy.RuleChanged {
+	if r := s.await(record.UnbanEvent, foreign); r.Reason != record.RuleChanged {
 		t.Errorf("the record is %+v", r)
 	}
 	s.must(s.Write("other.log", lines(time.Now(), nameless6, forged)))

@@ -9,8 +9,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/verify"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
@@ -106,7 +105,7 @@ func TestForgedNameIsBannedOnceItsDenialHasAnSOA(t *testing.T) {
 	s.start()
 	s.ban(nameless)
 	s.visit(forged)
-	if r := s.await("wait", forged); r.Reason != verify.BadReply {
+	if r := s.await("wait", forged); r.Reason != record.BadReply {
 		t.Errorf("the record is %+v", r)
 	}
 	expire()
@@ -145,7 +144,7 @@ func TestSecondResolverTakesOver(t *testing.T) {
 			s.visit(everyone...)
 			s.sortedOut()
 			s.banCount(0, innocent...)
-			if r := s.await(banlog.Ban, nameless); r.Evidence.Resolver != s.resolver.String() {
+			if r := s.await(record.BanEvent, nameless); r.Evidence.Resolver != s.resolver.String() {
 				t.Errorf("the ban rests on %s", r.Evidence.Resolver)
 			}
 			s.contains(s.warns("resolver not trusted", 0), addr.String())
@@ -181,7 +180,7 @@ func TestSlowLookupsStarveNobody(t *testing.T) {
 	if status := s.status(); status.Checking < len(slow)/2 || status.Bans != len(impostors) {
 		t.Errorf("%d bans came only when %d slow lookups were left", status.Bans, status.Checking)
 	}
-	if r := s.await("wait", slow[len(slow)-1]); r.Reason != verify.Timeout {
+	if r := s.await("wait", slow[len(slow)-1]); r.Reason != record.Timeout {
 		t.Errorf("a slow address has the record %+v", r)
 	}
 }

@@ -13,8 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/control"
+	"spoofwall/agent/health"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/need"
@@ -210,24 +211,24 @@ func (s *server) visit(clients ...client) {
 }
 
 // records returns the ban log by address.
-func (s *server) records() map[netip.Addr][]banlog.Record {
+func (s *server) records() map[netip.Addr][]record.Record {
 	s.t.Helper()
 	all, err := s.Records()
 	s.must(err)
-	records := map[netip.Addr][]banlog.Record{}
+	records := map[netip.Addr][]record.Record{}
 	for _, r := range all {
 		records[r.IP] = append(records[r.IP], r)
 	}
 	return records
 }
 
-func onlyBans(records []banlog.Record) []banlog.Record {
-	return slices.DeleteFunc(slices.Clone(records), func(r banlog.Record) bool { return r.Event != banlog.Ban })
+func onlyBans(records []record.Record) []record.Record {
+	return slices.DeleteFunc(slices.Clone(records), func(r record.Record) bool { return r.Event != record.BanEvent })
 }
 
 // await waits until the latest record of each client is the event, and returns
 // the last client's.
-func (s *server) await(event banlog.Event, clients ...client) (latest banlog.Record) {
+func (s *server) await(event record.Event, clients ...client) (latest record.Record) {
 	s.t.Helper()
 	var missing string
 	if !rig.Until(func() bool {
@@ -292,18 +293,18 @@ func (s *server) released(clients ...client) {
 }
 
 // ban logs a request of each impostor, and waits until it is dropped.
-func (s *server) ban(impostors ...client) banlog.Record {
+func (s *server) ban(impostors ...client) record.Record {
 	s.t.Helper()
 	s.log(impostors...)
-	r := s.await(banlog.Ban, impostors...)
+	r := s.await(record.BanEvent, impostors...)
 	s.dropped(impostors...)
 	return r
 }
 
 // bans is what "spoofwall bans" lists.
-func (s *server) bans() []banlog.Record {
+func (s *server) bans() []record.Record {
 	s.t.Helper()
-	bans, err := rig.Decode[banlog.Record](s.do("bans", "--json"))
+	bans, err := rig.Decode[record.Record](s.do("bans", "--json"))
 	s.must(err)
 	return bans
 }
@@ -331,21 +332,21 @@ func (s *server) offsetSaved() bool {
 	return strings.Contains(s.read("state/state"), fmt.Sprintf(`"offset":%d`, len(s.read("access.log"))))
 }
 
-func (s *server) warning(name string) (control.Warning, bool) {
+func (s *server) warning(name string) (health.Warning, bool) {
 	s.t.Helper()
 	for _, w := range s.status().Warnings {
 		if w.Name == name {
 			return w, true
 		}
 	}
-	return control.Warning{}, false
+	return health.Warning{}, false
 }
 
 // warns waits for a warning, and wants "spoofwall status" to show it with a
 // remedy and end with the code. It returns the warning's detail.
 func (s *server) warns(name string, code int) string {
 	s.t.Helper()
-	var w control.Warning
+	var w health.Warning
 	s.until("status warns: "+name, func() (up bool) { w, up = s.warning(name); return up })
 	output, err := s.Do("status")
 	if exitCode(err) != code || w.Remedy == "" {

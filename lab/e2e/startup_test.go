@@ -12,8 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
@@ -74,11 +73,11 @@ func (s *server) dryRun() {
 	if err := s.Host.Do(cmd.Run); err != nil {
 		s.t.Fatalf("%v:\n%s", err, &stderr)
 	}
-	records, err := rig.Decode[banlog.Record](stdout.String())
+	records, err := rig.Decode[record.Record](stdout.String())
 	s.must(err)
 	held := 0
 	for _, r := range records {
-		if r.Decision == policy.Observe && r.Held == policy.DryRun {
+		if r.Decision == record.Observe && r.Held == record.DryRun {
 			held++
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"spoofwall/agent/state"
+	"spoofwall/agent/ledger/state"
 )
 
 func TestDamagedStateIsSetAside(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
@@ -66,8 +66,8 @@ func TestWarningTrafficArrivesThroughACDN(t *testing.T) {
 	s.start()
 	edge := client{addr: ip("162.158.1.1"), agent: rig.Googlebot}
 	s.log(edge)
-	s.contains(s.warns("traffic arrives through a CDN", 0), "cloudflare")
-	if r := s.await("spare", edge); r.Reason != policy.CDN || len(s.kernelBans()) > 0 {
+	s.contains(s.warns("traffic arrives through a CDN", 1), "cloudflare")
+	if r := s.await("spare", edge); r.Reason != record.CDN || len(s.kernelBans()) > 0 {
 		t.Errorf("the record is %+v, and the kernel has %v", r, s.kernelBans())
 	}
 }

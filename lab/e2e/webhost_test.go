@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/control"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab/need"
 	"spoofwall/lab/rig"
 )
@@ -146,7 +146,7 @@ func (h webHost) settled(log string, n int64) {
 func (h webHost) onlyBanned(clients ...client) {
 	h.t.Helper()
 	if len(clients) > 0 {
-		h.await(banlog.Ban, clients...)
+		h.await(record.BanEvent, clients...)
 	}
 	h.dropped(clients[:min(len(clients), 5)]...)
 	for addr, records := range h.records() {

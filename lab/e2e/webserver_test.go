@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
+	"spoofwall/agent/record"
 	"spoofwall/lab/rig"
 )
 
@@ -160,7 +160,7 @@ func TestNamedLogsAndTheirCopiesGetTheServersFormat(t *testing.T) {
 	h.must(os.Link(h.real(siteLog), h.real(siteLog+".1")))
 	for _, command := range []string{"scan", "explain"} {
 		for _, log := range []string{siteLog, siteLog + ".1", "/home/link"} {
-			records, err := rig.Decode[banlog.Record](h.do(command, "--json", log))
+			records, err := rig.Decode[record.Record](h.do(command, "--json", log))
 			h.must(err)
 			for _, r := range records {
 				if (r.Robot != "") != (r.IP == nameless.addr) {

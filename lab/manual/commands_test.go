@@ -21,7 +21,7 @@ import (
 
 	"spoofwall/agent/cli"
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
+	"spoofwall/agent/serve/control"
 	"spoofwall/configs"
 	"spoofwall/lab"
 	"spoofwall/lab/fakedns"

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"spoofwall/agent/banlog"
 	"spoofwall/agent/cli"
 	"spoofwall/agent/config"
+	"spoofwall/agent/record"
 	"spoofwall/lab"
 	"spoofwall/lab/rig"
 	"spoofwall/rules/syntax"
@@ -118,7 +118,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 
 func TestTheDocsNameEveryReasonAndOutsideHost(t *testing.T) {
 	all := pages(t)
-	for _, reason := range banlog.Reasons() {
+	for _, reason := range record.Reasons() {
 		if !strings.Contains(all["docs/ban-log.md"], "`"+string(reason)+"`") {
 			t.Errorf("the reason %s is not documented", reason)
 		}

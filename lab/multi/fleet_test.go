@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/control"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab/need"
 	"spoofwall/lab/rig"
 )

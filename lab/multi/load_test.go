@@ -14,12 +14,13 @@ import (
 
 	"github.com/miekg/dns"
 
-	"spoofwall/agent/banlog"
 	"spoofwall/agent/config"
-	"spoofwall/agent/control"
 	"spoofwall/agent/engine"
-	"spoofwall/agent/fleet"
-	"spoofwall/agent/state"
+	"spoofwall/agent/ledger/banlog"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/output/fleet"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab/fakedns"
 )
 
@@ -34,7 +35,7 @@ func newLocalCluster(t testing.TB) *cluster {
 	return newCluster(t, "--unixsocket", "redis.sock")
 }
 
-func (c *cluster) local(name string, onRecord func(*banlog.Record)) local {
+func (c *cluster) local(name string, onRecord func(*record.Record)) local {
 	c.check(os.Mkdir(c.path(name), 0o700))
 	cfg, err := config.Load(config.Flags{Offline: true, Resolvers: []string{"127.0.0.1:5353"}, Path: c.write(name+"/spoofwall.yaml",
 		fmt.Sprintf("fleet:\n  redis: unix://%s\n  password_file: ../redis-password\n  name: %s\n", c.path("redis.sock"), name))})
@@ -55,7 +56,7 @@ func (c *cluster) local(name string, onRecord func(*banlog.Record)) local {
 		Exchange: func(_ context.Context, network string, _ netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
 			return zone.Answer(query, network == "tcp"), nil
 		},
-		OnRecord: func(r *banlog.Record, line []byte) {
+		OnRecord: func(r *record.Record, line []byte) {
 			if r.Origin == "" {
 				l.link.Publish(line)
 			}
@@ -75,7 +76,7 @@ func byHand(addr netip.Addr) control.BanRequest {
 
 func TestAFullOutboxLosesNoBan(t *testing.T) {
 	c := newLocalCluster(t)
-	l := c.local("a", func(*banlog.Record) {})
+	l := c.local("a", func(*record.Record) {})
 	// Redis stalls for less time than it takes to give up on it.
 	c.do("CLIENT", "PAUSE", 2000)
 	filler := []byte(message("unban", "203.0.113.1", -time.Hour, 0))
@@ -133,7 +134,7 @@ func benchmarkFleet(b *testing.B, size, rate int) {
 	var delays []time.Duration
 	var members []local
 	for i := range size {
-		members = append(members, c.local(fmt.Sprint("web", i), func(r *banlog.Record) {
+		members = append(members, c.local(fmt.Sprint("web", i), func(r *record.Record) {
 			mu.Lock()
 			defer mu.Unlock()
 			if holders[r.IP]++; holders[r.IP] == size {

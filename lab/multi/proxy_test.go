@@ -13,8 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
 	"spoofwall/lab"
 	"spoofwall/lab/need"
 	"spoofwall/lab/rig"
@@ -159,13 +158,13 @@ func (p *proxied) protects(config, lineEnd string) {
 	if status := p.get(p.site.Server, direct, rig.Googlebot, visitor.String()); status != http.StatusOK {
 		p.Fatalf("a first direct request got %d", status)
 	}
-	if r := p.wall.decision(direct, banlog.Ban); r.Proxy.IsValid() {
+	if r := p.wall.decision(direct, record.BanEvent); r.Proxy.IsValid() {
 		p.Errorf("a direct request has the proxy %s", r.Proxy)
 	}
 	p.await("the kernel drops the direct impostor", func() bool { return p.wall.drops(direct) })
 	for addr, header := range forged {
 		p.expect(403, addr, rig.Browser, header)
-		if r := p.wall.decision(addr, banlog.Ban); r.Proxy != p.proxy.IPv4 {
+		if r := p.wall.decision(addr, record.BanEvent); r.Proxy != p.proxy.IPv4 {
 			p.Errorf("the ban of %s names the proxy %s, want %s", addr, r.Proxy, p.proxy.IPv4)
 		}
 	}
@@ -180,7 +179,7 @@ func (p *proxied) protects(config, lineEnd string) {
 
 	var want string
 	for _, addr := range []netip.Addr{impostor, forger, padder, direct, impostor6} {
-		want += policy.Single(addr).String() + lineEnd + "\n"
+		want += record.Single(addr).String() + lineEnd + "\n"
 	}
 	p.await("the deny file holds the impostors and nothing else", func() bool {
 		text, _ := os.ReadFile(p.path("lib/deny.conf"))
@@ -208,10 +207,10 @@ func TestACDNIsTrustedByName(t *testing.T) {
 	for peer, header := range map[netip.Addr]string{cloudflare: "192.0.2.2, 203.0.113.1", cloudflare6: "203.0.113.2, 173.245.48.2", fastly: "203.0.113.3"} {
 		w.check(s.Append(strings.TrimSpace(rig.Line(peer, rig.Googlebot, time.Now())) + ` "` + header + "\"\n"))
 	}
-	if a, b := s.decision(ip("203.0.113.1"), banlog.Ban), s.decision(ip("203.0.113.2"), banlog.Ban); a.Proxy != cloudflare || b.Proxy != cloudflare6 {
+	if a, b := s.decision(ip("203.0.113.1"), record.BanEvent), s.decision(ip("203.0.113.2"), record.BanEvent); a.Proxy != cloudflare || b.Proxy != cloudflare6 {
 		t.Errorf("the proxies are %s and %s", a.Proxy, b.Proxy)
 	}
-	if r := s.decision(fastly, "spare"); r.Reason != policy.CDN {
+	if r := s.decision(fastly, "spare"); r.Reason != record.CDN {
 		t.Errorf("another CDN is spared for %s", r.Reason)
 	}
 	if bans := slices.Collect(maps.Keys(s.bans())); len(bans) != 2 {

@@ -9,8 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
 	"spoofwall/lab/rig"
 )
 
@@ -26,7 +25,7 @@ func TestAReceiverKeepsItsOwnGuardsAndLimit(t *testing.T) {
 	for _, addr := range n {
 		a.catch(addr)
 	}
-	if r := b.decision(misjudged, banlog.Unban); r.Origin != "a" {
+	if r := b.decision(misjudged, record.UnbanEvent); r.Origin != "a" {
 		t.Errorf("the recheck is recorded as %+v", r)
 	}
 	c.agree([]*server{b}, addrs{long}, allowed, misjudged)
@@ -78,7 +77,7 @@ func TestTheLatestWordWinsInAnyOrder(t *testing.T) {
 	c.send("b", message("ban", ahead.String(), 4*time.Minute, time.Hour))
 	c.agree([]*server{s}, addrs{n[0], n[2], n[3], n[5], own, others, ahead}, n[1], n[4])
 	bans := s.bans()
-	if first, second := bans[n[0].String()], bans[n[3].String()]; first.Reason != policy.Manual || second.Reason != policy.Manual {
+	if first, second := bans[n[0].String()], bans[n[3].String()]; first.Reason != record.Manual || second.Reason != record.Manual {
 		t.Errorf("the later ban lost: %+v, %+v", first, second)
 	}
 	if r := bans[own.String()]; r.Origin != "" {
@@ -140,7 +139,7 @@ func TestMalformedMessagesAreCountedAndSkipped(t *testing.T) {
 	c.stopRedis()
 	c.check(s.Start())
 	damaged, _ := filepath.Glob(s.Path("state/*damaged*"))
-	if after := s.bans(); len(damaged) > 0 || !maps.EqualFunc(before, after, func(a, b banlog.Record) bool { return a.Until.Equal(b.Until) }) {
+	if after := s.bans(); len(damaged) > 0 || !maps.EqualFunc(before, after, func(a, b record.Record) bool { return a.Until.Equal(b.Until) }) {
 		t.Errorf("the state gives back %v, and %v is set aside", after, damaged)
 	}
 }

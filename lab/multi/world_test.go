@@ -18,8 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/banlog"
-	"spoofwall/agent/control"
+	"spoofwall/agent/health"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
@@ -175,17 +176,17 @@ func (s *server) status() control.Status {
 }
 
 func (s *server) warns(name string) bool {
-	return slices.ContainsFunc(s.status().Warnings, func(w control.Warning) bool { return w.Name == name })
+	return slices.ContainsFunc(s.status().Warnings, func(w health.Warning) bool { return w.Name == name })
 }
 
 // bans returns the bans in force by their subjects.
-func (s *server) bans() map[string]banlog.Record {
+func (s *server) bans() map[string]record.Record {
 	s.w.Helper()
 	var text bytes.Buffer
 	s.w.check(s.Control().Bans(context.Background(), &text))
-	records, err := rig.Decode[banlog.Record](text.String())
+	records, err := rig.Decode[record.Record](text.String())
 	s.w.check(err)
-	bans := map[string]banlog.Record{}
+	bans := map[string]record.Record{}
 	for _, r := range records {
 		bans[r.Subject()] = r
 	}
@@ -193,25 +194,25 @@ func (s *server) bans() map[string]banlog.Record {
 }
 
 // decision waits for the record of an event, and returns it.
-func (s *server) decision(addr netip.Addr, event banlog.Event) (record banlog.Record) {
+func (s *server) decision(addr netip.Addr, event record.Event) (latest record.Record) {
 	s.w.Helper()
 	s.w.await(s.name+" records "+string(event)+" for "+addr.String(), func() bool {
 		records, err := s.Records()
 		s.w.check(err)
-		i := slices.IndexFunc(records, func(r banlog.Record) bool { return r.IP == addr && r.Event == event })
+		i := slices.IndexFunc(records, func(r record.Record) bool { return r.IP == addr && r.Event == event })
 		if i >= 0 {
-			record = records[i]
+			latest = records[i]
 		}
 		return i >= 0
 	})
-	return record
+	return latest
 }
 
 // catch logs a request of an impostor, and waits for its ban.
-func (s *server) catch(addr netip.Addr) banlog.Record {
+func (s *server) catch(addr netip.Addr) record.Record {
 	s.w.Helper()
 	s.w.check(s.Append(rig.Line(addr, rig.Googlebot, time.Now())))
-	return s.decision(addr, banlog.Ban)
+	return s.decision(addr, record.BanEvent)
 }
 
 func (s *server) drops(addr netip.Addr) bool {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/control"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab/rig"
 )
 

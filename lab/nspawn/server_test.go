@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"spoofwall/agent/control"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )

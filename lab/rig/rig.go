@@ -18,9 +18,9 @@ import (
 	"syscall"
 	"time"
 
-	"spoofwall/agent/banlog"
 	"spoofwall/agent/cli"
-	"spoofwall/agent/control"
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve/control"
 	"spoofwall/lab"
 )
 
@@ -172,12 +172,12 @@ func (d *Daemon) Output() string {
 func (d *Daemon) Control() control.Client { return control.Client{Path: d.Path("state/control.sock")} }
 
 // Records returns the whole lines of the ban log.
-func (d *Daemon) Records() ([]banlog.Record, error) {
+func (d *Daemon) Records() ([]record.Record, error) {
 	text, err := os.ReadFile(d.Path("state/bans.jsonl"))
 	if err != nil {
 		return nil, err
 	}
-	return Decode[banlog.Record](string(text[:bytes.LastIndexByte(text, '\n')+1]))
+	return Decode[record.Record](string(text[:bytes.LastIndexByte(text, '\n')+1]))
 }
 
 // Decode reads JSON Lines.

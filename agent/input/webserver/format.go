@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"spoofwall/agent/accesslog"
+	"spoofwall/agent/input/accesslog"
 )
 
 // Format is the layout of a writer's lines.

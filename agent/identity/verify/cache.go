@@ -1,0 +1,124 @@
+package verify
+
+// A cache can go on saying "yes" for a day after its upstream has begun to deny
+// everything, and "no" for an hour after that has mended. The way past it is to
+// ask about a name with a record type that nobody has asked for. The reply must
+// come from upstream, and says either "no such record", so the name exists, or
+// "no such name".
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"spoofwall/agent/record"
+	"spoofwall/rules"
+)
+
+const (
+	// No record type is assigned from firstUnused on, for unusedTypes numbers.
+	firstUnused = 1024
+	unusedTypes = 30_000
+	// poolTries allows for addresses in the pool that have no name.
+	poolTries = 3
+	// ttlTick is enough for a TTL, which counts in seconds, to have moved.
+	ttlTick = 1100 * time.Millisecond
+	// secondQuestion bounds the wait for a question that only tests a denial.
+	secondQuestion = 500 * time.Millisecond
+	// zoneFor is how long a zone is taken to exist once it has been seen to.
+	zoneFor = time.Minute
+)
+
+func (r *resolver) unusedType() uint16 { return uint16(firstUnused + r.asked.Add(1)%unusedTypes) }
+
+// pastCache tests whether the resolver's "yes" to a witness holds upstream too.
+func (h *hearing) pastCache(ctx context.Context, w witness) testimony {
+	yes := testimony{Zone: w.zone, Witness: w.label, Trust: Truthful}
+	a, f := h.ask(ctx, w.name, h.unusedType())
+	// An upstream that says "no such record" of every name shows nothing by it.
+	if f == nil && !a.noSuchName && h.deniesMadeUp() {
+		h.learn(func(m *Memory) { m.PassesUnusedTypes = true })
+		return yes
+	}
+	no := testimony{Zone: w.zone, Witness: w.label, Trust: Denies, Cached: true, denial: a}
+	if f != nil {
+		no.Trust = Fails
+	}
+	// Until such a question has worked, the resolver may only be bad at them.
+	if !h.recall().PassesUnusedTypes && ctx.Err() == nil && (h.knowsPool() || !h.countsDown()) {
+		return yes
+	}
+	return no
+}
+
+// knowsPool reports whether the resolver names an address that it can hardly
+// have been asked about before.
+func (r *resolver) knowsPool(ctx context.Context) bool {
+	for range poolTries {
+		w := general().fromPool()
+		isCanary := slices.ContainsFunc(r.v.settings.Load().Rules.Rules, func(rule *rules.Rule) bool {
+			return slices.ContainsFunc(rule.Canaries, func(canary netip.Addr) bool { return canary.String() == w.label })
+		})
+		if a, f := r.ask(ctx, w.name, w.qtype); f == nil && a.affirms() && !isCanary {
+			return true
+		}
+	}
+	return false
+}
+
+// countsDown reports whether the resolver may have a cache. It has none if a
+// TTL stands still, which takes a second to see and is then remembered.
+func (r *resolver) countsDown(ctx context.Context, rule *rules.Rule) bool {
+	if r.cacheless.Load() {
+		return false
+	}
+	for _, addr := range slices.Concat(rule.Canaries, general().Addresses) {
+		before, f := r.ask(ctx, reverseName(addr), dns.TypePTR)
+		if f != nil || !before.affirms() {
+			continue
+		}
+		select {
+		case <-time.After(ttlTick):
+		case <-ctx.Done():
+		}
+		after, f := r.ask(ctx, reverseName(addr), dns.TypePTR)
+		r.cacheless.Store(f == nil && after.affirms() && after.ttl() == before.ttl())
+		break
+	}
+	return !r.cacheless.Load()
+}
+
+// crossExamine looks for what gives away one false denial from a resolver that
+// is otherwise truthful. An ordinary denial costs no further question, or one.
+func (r *resolver) crossExamine(denial answer) *fault {
+	ctx, cancel := context.WithTimeout(r.v.ctx, secondQuestion)
+	defer cancel()
+	memory := r.recall()
+	if memory.KnowsWitnesses && denial.manner() == withoutSOA && denial.authoritative {
+		return badReply("a denial of the resolver's own with no SOA, as from a blocklist")
+	}
+	if memory.KnowsWitnesses && denial.manner() == byZone && r.deniesZone(ctx, denial.soa.Hdr.Name) {
+		return badReply("the zone that the denial comes from is denied too, as by a blocklist")
+	}
+	mayBeOld := denial.age() > 0 || time.Now().Before(memory.LiesCachedUntil)
+	if memory.PassesUnusedTypes && denial.noSuchName && mayBeOld {
+		if a, f := r.ask(ctx, denial.name, r.unusedType()); f == nil && !a.noSuchName {
+			return &fault{record.Untrusted, "the name exists, and only the resolver's cache denies it"}
+		}
+	}
+	return nil
+}
+
+func (r *resolver) deniesZone(ctx context.Context, zone string) bool {
+	if seen, ok := r.zones.Get(zone); ok && time.Since(seen) < zoneFor {
+		return false
+	}
+	a, f := r.ask(ctx, zone, dns.TypeSOA)
+	if f == nil && !a.noSuchName {
+		r.zones.Add(zone, time.Now())
+	}
+	return f == nil && a.noSuchName
+}

@@ -1,0 +1,132 @@
+package follow
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"spoofwall/agent/input/follow/find"
+	"spoofwall/agent/input/follow/lines"
+)
+
+// ErrTooLong is the cause to give for a line that was skipped for its length.
+var ErrTooLong = fmt.Errorf("the line is longer than %d KiB", MaxLine>>10)
+
+// Expand turns arguments into the finished logs they name, each once: files
+// as given, globs, "-", and directories with everything below them. In a
+// directory it leaves out error logs and files that are not logs.
+func Expand(args []string) ([]string, error) { return find.Expand(args) }
+
+// Reader reads a finished log. Calls of Next and Close must not overlap.
+type Reader struct {
+	name     string
+	file     *os.File
+	stream   lines.Stream
+	release  func()
+	consumed counter
+	tooLong  atomic.Int64
+}
+
+// OpenFinished opens a log, or standard input for "-". The content, not the
+// name, says whether it is compressed or in UTF-16.
+func OpenFinished(path string) (*Reader, error) {
+	if path == stdinPath {
+		return newReader(stdinName, os.Stdin), nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, find.Explain(path, err)
+	}
+	r := newReader(path, file)
+	r.file = file
+	return r, nil
+}
+
+func newReader(name string, file *os.File) *Reader {
+	info, _ := find.StatOpen(file)
+	r := &Reader{name: name, release: func() {}}
+	r.consumed.from = file
+	r.stream = lines.Stream{Fill: info.Regular, Finish: true, TooLong: func() { r.tooLong.Add(1) }}
+	return r
+}
+
+// Next returns whole lines in buf, which must hold BlockSize bytes, and
+// io.EOF after the last. A last line without a newline gets one. On a pipe it
+// returns what has arrived. A damaged archive yields what it can, then an error.
+func (r *Reader) Next(buf []byte) (block []byte, err error) {
+	if r.stream.From == nil {
+		// Decoding starts here because it reads, and a pipe can block.
+		r.stream.From = r.decode()
+	}
+	block, err = r.stream.Next(buf[:BlockSize])
+	if _, fromFile := errors.AsType[*os.PathError](err); fromFile || errors.Is(err, errXZ) {
+		return nil, find.Explain(r.name, err)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("%s: the archive is damaged or cut short: %w", r.name, err)
+	}
+	return block, err
+}
+
+func (r *Reader) decode() io.Reader {
+	text, encoding := sniff(&r.consumed)
+	if encoding.Compressed() {
+		text, r.release = unpack(text, encoding)
+		text, encoding = sniff(text)
+	}
+	if encoding == find.BOM {
+		return transform.NewReader(text, unicode.BOMOverride(transform.Nop))
+	}
+	return text
+}
+
+// sniff looks at the first bytes. Reads larger than its buffer bypass it.
+func sniff(from io.Reader) (io.Reader, find.Encoding) {
+	buffered := bufio.NewReaderSize(from, 32<<10)
+	var head []byte
+	// A short first line on a pipe must not wait for the second.
+	for n := 1; n <= find.SniffLen && (n == 1 || head[n-2] != '\n'); n++ {
+		var err error
+		if head, err = buffered.Peek(n); err != nil {
+			return io.MultiReader(io.LimitReader(buffered, int64(len(head))), failed{err}), find.Sniff(head)
+		}
+	}
+	return buffered, find.Sniff(head)
+}
+
+// TooLong returns how many lines over MaxLine have been skipped.
+func (r *Reader) TooLong() int { return int(r.tooLong.Load()) }
+
+// Consumed returns how many bytes of the file on disk have been read. It may
+// be called during Next.
+func (r *Reader) Consumed() int64 { return r.consumed.n.Load() }
+
+// Close releases the file. It leaves standard input open.
+func (r *Reader) Close() error {
+	r.release()
+	if r.file == nil {
+		return nil
+	}
+	return r.file.Close()
+}
+
+type counter struct {
+	from io.Reader
+	n    atomic.Int64
+}
+
+func (c *counter) Read(p []byte) (int, error) {
+	n, err := c.from.Read(p)
+	c.n.Add(int64(n))
+	return n, err
+}
+
+type failed struct{ err error }
+
+func (f failed) Read([]byte) (int, error) { return 0, f.err }

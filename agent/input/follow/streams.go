@@ -1,0 +1,157 @@
+package follow
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"spoofwall/agent/input/follow/journal"
+)
+
+// stream is standard input or a journal.
+type stream struct {
+	follower *Follower
+	name     string
+	src      atomic.Pointer[Source]
+	journal  *journal.Reader // nil for standard input
+	cancel   context.CancelFunc
+	ended    atomic.Pointer[error] // why standard input did
+
+	sink Sink
+	tag  string
+}
+
+var errInputEnded = errors.New("standard input has ended")
+
+func (f *Follower) configureStreams(sources []Source, fromStart bool) {
+	old := f.streams
+	f.streams = map[string]*stream{}
+	for _, src := range sources {
+		name := stdinName
+		if src.Journal != "" {
+			name = "journal:" + src.Journal
+		}
+		if f.streams[name] != nil {
+			continue
+		}
+		s := old[name]
+		delete(old, name)
+		if s == nil {
+			s = &stream{follower: f, name: name}
+			if src.Journal != "" {
+				s.journal = journal.New(src.Journal, f.journalStart(name, fromStart), MaxLine)
+			}
+			defer f.startStream(s)
+		}
+		s.src.Store(&src)
+		f.streams[name] = s
+	}
+	for _, s := range old {
+		if s.cancel != nil {
+			s.cancel()
+		}
+	}
+}
+
+func (f *Follower) journalStart(name string, fromStart bool) journal.Place {
+	if f.saved != nil && f.saved.byName[name] != nil {
+		at := f.saved.byName[name][0]
+		return journal.Place{Cursor: at.Cursor, Time: at.Time}
+	}
+	if fromStart {
+		return journal.Place{}
+	}
+	return journal.Place{Time: time.Now().UnixNano()}
+}
+
+func (f *Follower) startStream(s *stream) {
+	removed, remove := context.WithCancel(context.Background())
+	s.cancel = remove
+	f.spawn(func(ctx context.Context) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		context.AfterFunc(removed, cancel)
+		s.current()
+		if s.journal != nil {
+			s.journal.Run(ctx, s)
+		} else {
+			f.readStdin(ctx, s)
+		}
+	})
+}
+
+// readStdin reads in a goroutine of its own, because nothing can interrupt a
+// read of standard input and Run must not wait for it.
+func (f *Follower) readStdin(ctx context.Context, s *stream) {
+	r, buf := newReader(stdinName, f.stdin), make([]byte, BlockSize)
+	var block []byte
+	var err error
+	for skipped := 0; err == nil; {
+		done := make(chan error, 1)
+		go func() {
+			var err error
+			block, err = r.Next(buf)
+			done <- err
+		}()
+		select {
+		case <-ctx.Done():
+			return
+		case err = <-done:
+		}
+		for ; skipped < r.TooLong(); skipped++ {
+			s.TooLong()
+		}
+		if err == nil && s.Lines(block) != nil {
+			return
+		}
+	}
+	r.Close()
+	if errors.Is(err, io.EOF) {
+		err = errInputEnded
+	}
+	s.ended.Store(&err)
+	select {
+	case f.inputEnd <- struct{}{}:
+	default:
+	}
+}
+
+// onlyStdin reports whether standard input is the only source, and any error
+// that ended it.
+func (f *Follower) onlyStdin() (bool, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s := f.streams[stdinName]
+	if s == nil || len(f.streams)+len(f.sources) > 1 {
+		return false, nil
+	}
+	if err := s.problem(); !errors.Is(err, errInputEnded) {
+		return true, err
+	}
+	return true, nil
+}
+
+func (s *stream) problem() error {
+	if s.journal != nil {
+		_, err := s.journal.State()
+		return err
+	}
+	if err := s.ended.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// current returns the Sink for the source's present tag.
+func (s *stream) current() Sink {
+	if src := s.src.Load(); s.sink == nil || s.tag != src.Tag {
+		s.sink, s.tag = s.follower.openSink(s.name, *src), src.Tag
+	}
+	return s.sink
+}
+
+func (s *stream) Lines(block []byte) error { return s.current().Lines(block) }
+func (s *stream) History(block []byte)     { s.current().History(block) }
+func (s *stream) TooLong()                 { s.current().TooLong() }

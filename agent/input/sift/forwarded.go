@@ -1,0 +1,73 @@
+package sift
+
+import (
+	"bytes"
+	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
+
+	"spoofwall/agent/input/accesslog"
+)
+
+// Proxies finds the client behind trusted proxies. The zero value trusts none.
+type Proxies struct {
+	Trusted *netipx.IPSet
+	Habits  []Habit
+}
+
+// Habit is what a CDN does to X-Forwarded-For besides adding its peer.
+type Habit struct {
+	Edges *netipx.IPSet
+	// OwnEntries come after its peer's address.
+	OwnEntries int
+	// Customers stand for anyone's program, which may have written what is before them.
+	Customers []netip.Prefix
+}
+
+// Trusts reports whether a peer's X-Forwarded-For is believed.
+func (p *Proxies) Trusts(peer netip.Addr) bool { return p.Trusted != nil && p.Trusted.Contains(peer) }
+
+// Client returns who made a request. That is the peer, unless the peer is
+// trusted: then it is the first address from the right of X-Forwarded-For that
+// is not, and proxy is the peer. If the header ends, or holds something else or
+// a CDN's customer, before such an address, the client is the last trusted hop and proxy is
+// invalid, so that nobody is framed.
+func (p *Proxies) Client(peer netip.Addr, forwardedFor []byte) (client, proxy netip.Addr) {
+	if !p.Trusts(peer) {
+		return peer, netip.Addr{}
+	}
+	for client = peer; ; {
+		how := p.habitOf(client)
+		if slices.ContainsFunc(how.Customers, func(p netip.Prefix) bool { return p.Contains(client) }) {
+			return client, netip.Addr{}
+		}
+		for range how.OwnEntries {
+			forwardedFor, _ = cutLastHop(forwardedFor)
+		}
+		var hop netip.Addr
+		forwardedFor, hop = cutLastHop(forwardedFor)
+		switch {
+		case !hop.IsValid():
+			return client, netip.Addr{}
+		case !p.Trusted.Contains(hop):
+			return hop, peer
+		}
+		client = hop
+	}
+}
+
+func (p *Proxies) habitOf(hop netip.Addr) Habit {
+	for _, h := range p.Habits {
+		if h.Edges.Contains(hop) {
+			return h
+		}
+	}
+	return Habit{}
+}
+
+// cutLastHop takes the last entry off a comma-separated list of addresses.
+func cutLastHop(list []byte) (rest []byte, hop netip.Addr) {
+	comma := bytes.LastIndexByte(list, ',')
+	return list[:max(comma, 0)], accesslog.ParseEndpoint(bytes.Trim(list[comma+1:], " \t"))
+}

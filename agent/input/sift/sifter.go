@@ -1,0 +1,213 @@
+// Package sift is the per-line path. It finds each request's client and site,
+// and sorts a block of lines into claims and the sightings of browsers.
+package sift
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"hash/maphash"
+	"net/netip"
+	"slices"
+
+	"spoofwall/agent/input/accesslog"
+	"spoofwall/agent/record"
+	"spoofwall/rules"
+)
+
+// Tally counts what became of a log's lines.
+type Tally struct {
+	Lines    int64 // all of them
+	Requests int64
+	Agents   int64 // requests that had a User-Agent
+	Unparsed int64
+	// Oldest and Newest are the Unix times of the first and last request.
+	Oldest, Newest int64
+	// Sample is one unparsed line, and Cause why.
+	Sample string
+	Cause  error
+}
+
+// Add counts another tally in. The earlier sample is kept.
+func (t *Tally) Add(other Tally) {
+	t.Lines += other.Lines
+	t.Requests += other.Requests
+	t.Agents += other.Agents
+	t.Unparsed += other.Unparsed
+	if other.Oldest != 0 && (t.Oldest == 0 || other.Oldest < t.Oldest) {
+		t.Oldest = other.Oldest
+	}
+	t.Newest = max(t.Newest, other.Newest)
+	if t.Cause == nil {
+		t.Sample, t.Cause = other.Sample, other.Cause
+	}
+}
+
+const maxSample = 300
+
+// seed is one that no client can know, so none can make two texts pass for one.
+var seed = maphash.MakeSeed()
+
+// Settings are the parts of the configuration that a Sifter uses.
+type Settings struct {
+	Rules   *rules.Set
+	Proxies Proxies
+}
+
+// Sifter sorts a block's requests into claims and the
+// sightings of browsers, and allocates nothing once it is warm. It is not
+// safe for concurrent use.
+type Sifter struct {
+	record.Batch
+	// Routine is true if the block can have taught its parser nothing. Only such
+	// blocks may be read by forks of a parser, side by side.
+	Routine bool
+	// Request is the last line that was read.
+	Request accesslog.Request
+
+	rules *rules.Set
+	text  []byte // holds what Hits point to
+	// sighted and hit are where in Sightings and Hits a recent client may already be.
+	sighted, hit [1024]uint16
+	// agents and sites remember what was found of recent User-Agents and hosts, by their hashes.
+	agents [1 << 14]agent
+	sites  [1 << 12]site
+}
+
+type agent struct {
+	hash  uint64 // its lowest bit says whether it is a browser's
+	robot *rules.Robot
+}
+
+const isBrowser = 1
+
+type site struct {
+	hash   uint64
+	source *Source
+	site   *record.Site
+}
+
+// Sift reads a block of whole lines. Lines with no time of their own get now.
+func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with *Settings, now int64) Tally {
+	if s.rules != with.Rules {
+		s.rules = with.Rules
+		clear(s.agents[:])
+	}
+	s.Hits, s.FirstHits, s.Sightings, s.text = s.Hits[:0], s.FirstHits[:0], s.Sightings[:0], s.text[:0]
+	var t Tally
+	format := parser.Name()
+	for r := &s.Request; len(block) > 0; t.Lines++ {
+		end := bytes.IndexByte(block, '\n')
+		line := block[:end]
+		block = block[end+1:]
+		if err := parser.Parse(line, r); err != nil {
+			if !errors.Is(err, accesslog.ErrNotRequest) {
+				if t.Unparsed++; t.Cause == nil {
+					t.Sample, t.Cause = string(line[:min(len(line), maxSample)]), err
+				}
+			}
+			continue
+		}
+		if t.Requests++; t.Oldest == 0 {
+			t.Oldest = r.Unix
+		}
+		if len(r.UserAgent) > 0 {
+			t.Agents++
+			s.take(r, src, &with.Proxies, now)
+		}
+		t.Newest = max(t.Newest, r.Unix)
+	}
+	s.Routine = t.Unparsed == 0 && parser.Name() == format
+	return t
+}
+
+// take sets fields in place, since copying these structs whole costs as much as
+// the rest of it.
+func (s *Sifter) take(r *accesslog.Request, src *Source, proxies *Proxies, now int64) {
+	agent := s.agent(r.UserAgent)
+	if agent.robot == nil && agent.hash&isBrowser == 0 {
+		return
+	}
+	forwardedFor, site, unix := r.ForwardedFor(), s.site(r.Host(), src), cmp.Or(r.Unix, now)
+	client, proxy, route := r.Peer, netip.Addr{}, record.Direct
+	if proxies.Trusts(client) {
+		client, proxy = proxies.Client(client, forwardedFor)
+		forwardedFor, route = nil, record.Nameless
+		if proxy.IsValid() {
+			route = record.Resolved
+		}
+	} else if len(forwardedFor) > 0 {
+		route = record.Forwarded
+	}
+	name := uint32(agent.hash >> 32)
+	slot := (name + uint32(client.As16()[15])) % uint32(len(s.sighted))
+	if agent.robot == nil {
+		// A visitor fetches many files in a row, and one sighting does for all.
+		hour := record.HourOf(min(unix, now))
+		if i := int(s.sighted[slot]); i < len(s.Sightings) {
+			if last := &s.Sightings[i]; last.Agent == name && last.Hour == hour && last.Addr == client && last.Site == site {
+				last.Requests++
+				return
+			}
+		}
+		s.sighted[slot] = uint16(len(s.Sightings))
+		sighting := extend(&s.Sightings)
+		sighting.Addr, sighting.Site, sighting.Agent, sighting.Hour = client, site, name, hour
+		sighting.Requests, sighting.Route = 1, route
+		return
+	}
+	if i := int(s.hit[slot]); i >= len(s.Hits) || s.Hits[i].Addr != client || s.Hits[i].Site != site || unix-s.Hits[i].Unix >= 3600 {
+		s.hit[slot] = uint16(len(s.Hits))
+		s.FirstHits = append(s.FirstHits, len(s.Hits))
+	}
+	hit := extend(&s.Hits)
+	hit.Addr, hit.Proxy, hit.Robot, hit.Unix, hit.FromHeader = client, proxy, agent.robot, unix, r.FromHeader
+	hit.UserAgent, hit.Path, hit.Status, hit.Bytes = s.keep(r.UserAgent), s.keep(r.Path()), r.Status(), r.Bytes()
+	hit.Site, hit.Log, hit.Route, hit.LogsForwardedFor = site, src.Name, route, r.HasForwardedFor()
+	_, hit.ForwardedFor = cutLastHop(forwardedFor)
+}
+
+func (s *Sifter) agent(userAgent []byte) *agent {
+	hash := maphash.Bytes(seed, userAgent) &^ isBrowser
+	a := &s.agents[hash>>1%uint64(len(s.agents))]
+	if a.hash&^isBrowser != hash {
+		a.hash, a.robot = hash, s.rules.Match(userAgent)
+		if IsBrowser(userAgent) {
+			a.hash |= isBrowser
+		}
+	}
+	return a
+}
+
+func (s *Sifter) site(host []byte, src *Source) *record.Site {
+	if len(host) == 0 {
+		return src.site
+	}
+	// Two places for each host, so that two busy ones do not keep pushing each other out.
+	hash := maphash.Bytes(seed, host)
+	first, second := &s.sites[hash%uint64(len(s.sites))], &s.sites[hash%uint64(len(s.sites))^1]
+	if second.hash == hash && second.source == src {
+		return second.site
+	}
+	if first.hash != hash || first.source != src {
+		if first.site != nil {
+			*second = *first
+		}
+		*first = site{hash, src, src.Site(host)}
+	}
+	return first.site
+}
+
+// extend adds an item, whose fields the caller must all set.
+func extend[T any](items *[]T) *T {
+	n := len(*items)
+	*items = slices.Grow(*items, 1)[:n+1]
+	return &(*items)[n]
+}
+
+// keep copies text out of the parser's buffer, which the next line reuses.
+func (s *Sifter) keep(text []byte) []byte {
+	start := len(s.text)
+	s.text = append(s.text, text[:min(len(text), record.MaxText)]...)
+	return s.text[start:]
+}

@@ -1,0 +1,108 @@
+package sift_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"testing"
+	"time"
+
+	"spoofwall/agent/cases"
+	"spoofwall/agent/config"
+	"spoofwall/agent/input/accesslog"
+	"spoofwall/agent/input/sift"
+	"spoofwall/agent/policy"
+)
+
+var (
+	now    = time.Date(2027, 1, 2, 13, 0, 0, 0, time.UTC)
+	source = sift.NewSource("access.log", nil)
+)
+
+func setUp(t testing.TB) (*cases.Judge, *accesslog.Parser) {
+	cfg, err := config.Load(config.Flags{Path: os.DevNull, Logs: []string{"access.log"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	gate := policy.Gate{Ranges: cfg.Guards(nil, nil, now), Proofs: new(policy.Proofs), Traffic: policy.NewTraffic()}
+	return &cases.Judge{Rules: cfg.Rules, Gate: gate}, cfg.Logs[0].Compiled.NewParser()
+}
+
+// block has a thousand lines, with a choice of agents different browsers and a
+// claim in every claimEvery.
+func block(random *rand.Rand, agents, claimEvery int) []byte {
+	var text []byte
+	for i := range 1000 {
+		agent := fmt.Sprintf("Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.%d.0 Safari/537.36", random.IntN(agents))
+		if i%claimEvery == claimEvery-1 {
+			agent = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
+		}
+		text = fmt.Appendf(text, "198.18.%d.%d - - [02/Jan/2027:12:00:%02d +0000] \"GET /shop/%d?q=1 HTTP/1.1\" 200 5120 \"-\" \"%s\"\n",
+			random.IntN(256), random.IntN(256), i/20, random.IntN(1e6), agent)
+	}
+	return text
+}
+
+func TestTheLinePathAllocatesNothing(t *testing.T) {
+	j, parser := setUp(t)
+	text, sifter := block(rand.New(rand.NewPCG(1, 1)), 500, 10), new(sift.Sifter)
+	allocations := testing.AllocsPerRun(20, func() {
+		sifter.Sift(text, parser, source, &sift.Settings{Rules: j.Rules}, now.Unix())
+		j.Learn(&sifter.Batch, now)
+	})
+	if allocations != 0 || len(sifter.Hits) != 100 || len(sifter.Sightings) != 900 {
+		t.Errorf("%v allocations, %d claims, %d others", allocations, len(sifter.Hits), len(sifter.Sightings))
+	}
+}
+
+func TestOnlyTheAgentFieldClaims(t *testing.T) {
+	j, parser := setUp(t)
+	const when = "[02/Jan/2027:12:00:00 +0000]"
+	var sifter sift.Sifter
+	tally := sifter.Sift([]byte(
+		`192.0.2.1 - Googlebot `+when+` "GET /?q=Googlebot/2.1 HTTP/1.1" 200 1 "Googlebot/2.1" "Safari/605.1"`+"\n"+
+			"no request at all\n\n"+
+			`::ffff:192.0.2.9 - a b [x] `+when+` "GET /a?token=1 HTTP/1.1" 404 7 "-" "Googlebot \x22203.0.113.5\x22"`+"\n"), parser, source, &sift.Settings{Rules: j.Rules}, now.Unix())
+	if tally.Lines != 4 || tally.Requests != 2 || tally.Unparsed != 1 || tally.Sample != "no request at all" || len(sifter.Hits) != 1 {
+		t.Fatalf("%+v, with %d claims", tally, len(sifter.Hits))
+	}
+	if got, want := fmt.Sprint(sifter.Hits[0].Claim()), `{192.0.2.9 invalid IP Googlebot Googlebot "203.0.113.5" /a 1798891200 false {access.log access.log true} access.log invalid IP}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func BenchmarkLine(b *testing.B) {
+	for _, c := range []struct {
+		name               string
+		agents, claimEvery int
+	}{{"visitors", 3000, 1e9}, {"a tenth claims", 3000, 10}, {"all claims", 1, 1}, {"unique agents", 1e9, 10}} {
+		b.Run(c.name, func(b *testing.B) {
+			j, parser := setUp(b)
+			random, sifter := rand.New(rand.NewPCG(1, 1)), new(sift.Sifter)
+			var blocks [][]byte
+			for range 100 {
+				blocks = append(blocks, block(random, c.agents, c.claimEvery))
+			}
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				sifter.Sift(blocks[i%len(blocks)], parser, source, &sift.Settings{Rules: j.Rules}, now.Unix())
+				j.Learn(&sifter.Batch, now)
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/1000, "ns/line")
+		})
+	}
+}
+
+func TestWhatIsABrowser(t *testing.T) {
+	for agent, want := range map[string]bool{
+		"Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0":                      true,
+		"Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 Mobile/15E148":   true,
+		"Opera/9.80 (Android; Opera Mini/36.2.2254/119.132; U; en) Presto/2.12.423 Version/12.16":     true,
+		"Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; compatible; Probe; +https://example.com)": false,
+		"Mozilla/5.0": false, "Mozilla/5.0 7": false, "0": false, "a": false, "curl/8": false, "Firefox/1": false,
+	} {
+		if sift.IsBrowser([]byte(agent)) != want {
+			t.Errorf("%q: want %t", agent, want)
+		}
+	}
+}

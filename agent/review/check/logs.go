@@ -1,0 +1,122 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"time"
+
+	"spoofwall/agent/config"
+	"spoofwall/agent/input/follow"
+	"spoofwall/agent/input/follow/access"
+	"spoofwall/agent/input/sift"
+	"spoofwall/agent/record"
+)
+
+// logs finds the files as the daemon would, and reads the end of each.
+func logs(ctx context.Context, cfg *config.Config) []Finding {
+	if !cfg.ReadLogs {
+		return nil
+	}
+	plan := cfg.Plan(cfg.Survey(nil, true))
+	var sifter sift.Sifter
+	findings := files(ctx, plan, cfg, &sifter)
+	for _, log := range plan.Logs {
+		if log.Journal == "" {
+			continue
+		}
+		read := func(each func([]byte)) error { return follow.JournalHistory(ctx, log.Journal, each) }
+		findings = append(findings, understand("journal of "+log.Journal, read, log, cfg, &sifter))
+	}
+	if len(findings) == 0 && len(cfg.Logs) == 0 {
+		findings = []Finding{found(Warn, "logs", "no web server's access log was found; name yours under logs in the configuration")}
+	}
+	return append(webServers(plan.Survey), findings...)
+}
+
+func webServers(survey *config.Survey) (findings []Finding) {
+	for _, server := range survey.Servers {
+		subject := fmt.Sprintf("%s's configuration %s", server.Kind, server.Path)
+		for _, problem := range server.Problems {
+			findings = append(findings, found(Warn, subject, "%v; the logs that it names may be missed, and their lines decide the format", problem))
+		}
+		switch {
+		case server.Waits():
+			findings = append(findings, found(Warn, subject, "changed since the server read it, so the lines decide the format; reload the server"))
+		case len(server.Problems) == 0:
+			findings = append(findings, found(OK, subject, "read"))
+		}
+	}
+	return findings
+}
+
+func files(ctx context.Context, plan *config.Plan, cfg *config.Config, sifter *sift.Sifter) (findings []Finding) {
+	follower, err := follow.New(follow.Options{Log: slog.New(slog.DiscardHandler),
+		Open: func(string, follow.Source) follow.Sink { return discard{} }})
+	if err != nil {
+		return []Finding{found(Fail, "logs", "%v", err)}
+	}
+	// Unlike New, Update takes every source, and Status then says what is wrong with each.
+	follower.Update(slices.DeleteFunc(slices.Clone(plan.Sources), func(s follow.Source) bool { return s.Journal != "" || s.Path == "-" }))
+	statuses := plan.Wanted(follower.Status())
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	_ = follower.Run(ended) // That only closes its files.
+
+	for _, status := range statuses {
+		switch subject, log := "log "+status.Name, plan.File(status.Name); {
+		case status.Err == nil && log.Doubt != nil:
+			findings = append(findings, found(Fail, subject, "can ban nobody: %s; %s", log.Doubt.Cause, log.Doubt.Remedy))
+		case status.Err == nil:
+			read := func(each func([]byte)) error { return follow.History(status.Name, len(statuses), each) }
+			findings = append(findings, understand(subject, read, log, cfg, sifter))
+			findings = append(findings, closedToService(subject, status.Name)...)
+		case !log.Found || errors.Is(status.Err, fs.ErrPermission):
+			findings = append(findings, found(Fail, subject, "%s", status.Cause()))
+		}
+	}
+	return findings
+}
+
+type discard struct{}
+
+func (discard) Lines([]byte) error { return nil }
+func (discard) History([]byte)     {}
+func (discard) TooLong()           {}
+
+// closedToService looks with the eyes of the service, since root can read anything.
+func closedToService(subject, path string) []Finding {
+	service, err := access.Lookup("spoofwall")
+	if err != nil {
+		return nil // It is not installed as a service.
+	}
+	if closed := access.Check(path, service); closed != nil {
+		return []Finding{found(Warn, subject, "%v", closed)}
+	}
+	return nil
+}
+
+// understand judges the blocks that read passes on.
+func understand(subject string, read func(each func([]byte)) error, log config.Log, cfg *config.Config, sifter *sift.Sifter) Finding {
+	parser, source := log.Compiled.NewParser(), sift.NewSource(subject, log.Sites)
+	var t sift.Tally
+	err := read(func(block []byte) {
+		t.Add(sifter.Sift(block, parser, source, &sift.Settings{Rules: cfg.Rules}, time.Now().Unix()))
+	})
+	switch {
+	case err != nil:
+		return found(Fail, subject, "%v", err)
+	case t.Unparsed > t.Requests:
+		return found(Fail, subject, "not understood: %v; sample: %s", t.Cause, t.Sample)
+	case t.Requests == 0:
+		return found(OK, subject, "readable, with no requests yet")
+	case t.Agents == 0:
+		return found(Fail, subject, "no request has a User-Agent; %s", parser.UserAgentHint())
+	case sifter.Request.FromHeader:
+		return found(Warn, subject, "%s, so it can only observe", record.Explain(record.HeaderAddress).Text)
+	}
+	return found(OK, subject, "read as %s; %d of its last %d requests understood", parser.Name(), t.Requests, t.Requests+t.Unparsed)
+}
