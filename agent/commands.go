@@ -19,7 +19,7 @@ func (d *Daemon) Status() control.Status {
 	s.Healthy = !slices.ContainsFunc(s.Warnings, func(w health.Warning) bool { return !w.Minor })
 	d.engine.Figures(&s)
 	if d.fleet != nil {
-		s.Fleet = new(d.fleet.Status())
+		s.Fleet = new(control.Fleet(d.fleet.Status()))
 	}
 	return s
 }
@@ -29,19 +29,7 @@ func (d *Daemon) warnings() []health.Warning {
 	if d.engine.Config().ReadLogs {
 		warnings = append(warnings, d.sources.warnings(d.follower.Status())...)
 	}
-	if err := d.deny.Err(); err != nil {
-		warnings = append(warnings, health.Warning{Name: "deny file not written", Detail: err.Error(),
-			Remedy: "put it in the state directory, where the service may write"})
-	}
-	if d.fleet != nil {
-		if link := d.fleet.Status(); link.Error != "" {
-			warnings = append(warnings, health.Warning{Name: "fleet unreachable", Detail: link.Error + "; this server protects itself, and catches up later",
-				Remedy: "check that Redis runs, and the address, password and certificate under fleet"})
-		} else if link.NameTaken {
-			warnings = append(warnings, health.Warning{Name: "fleet name taken", Detail: "another server is also called " + link.Name,
-				Remedy: "give each server its own fleet.name, and restart it", Minor: true})
-		}
-	}
+	warnings = append(warnings, d.board.Warnings()...)
 	d.updating.Lock()
 	defer d.updating.Unlock()
 	if d.reloadErr != nil {
@@ -68,5 +56,5 @@ func (d *Daemon) Lists(ctx context.Context, update bool) ([]control.List, error)
 		d.lists.Refresh(ctx, true)
 		d.refresh()
 	}
-	return control.Lists(cfg, d.lists.Snapshot(), time.Now()), nil
+	return cfg.ListStatus(d.lists.Snapshot(), time.Now()), nil
 }

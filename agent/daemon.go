@@ -9,7 +9,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"slices"
@@ -22,6 +21,7 @@ import (
 
 	"spoofwall/agent/config"
 	"spoofwall/agent/engine"
+	"spoofwall/agent/health"
 	"spoofwall/agent/identity/ranges"
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/ledger/banlog"
@@ -29,6 +29,7 @@ import (
 	"spoofwall/agent/output/denyfile"
 	"spoofwall/agent/output/fleet"
 	"spoofwall/agent/record"
+	"spoofwall/agent/serve"
 	"spoofwall/agent/serve/control"
 	"spoofwall/agent/serve/metrics"
 	"spoofwall/firewall"
@@ -62,7 +63,9 @@ type Daemon struct {
 	follower *follow.Follower
 	deny     *denyfile.Mirror
 	fleet    *fleet.Member // nil on a server that stands alone
-	servers  map[net.Listener]http.Handler
+	servers  []func(context.Context) error
+	board    health.Board
+	outbox   *Outbox
 
 	// updating makes reloads and other updates take turns, and guards the rest.
 	updating  sync.Mutex
@@ -81,7 +84,7 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	d := &Daemon{opts: opts, started: time.Now(), servers: map[net.Listener]http.Handler{}}
+	d := &Daemon{opts: opts, started: time.Now(), outbox: NewOutbox()}
 	defer d.close()
 	d.beFrugal(true)
 	if err := d.open(ctx, cfg); err != nil {
@@ -106,13 +109,13 @@ func Run(ctx context.Context, opts Options) error {
 		func() { d.deny.Run(ctx) },
 	}
 	if d.fleet != nil {
-		background = append(background, func() { d.fleet.Run(ctx, d.engine) })
+		background = append(background, func() { d.fleet.Run(ctx, d.engine, d.outbox) })
 	}
 	for _, task := range background {
 		tasks.Go(func() error { task(); return nil })
 	}
-	for listener, handler := range d.servers {
-		tasks.Go(func() error { return serve(ctx, listener, handler) })
+	for _, server := range d.servers {
+		tasks.Go(func() error { return server(ctx) })
 	}
 	err = tasks.Wait()
 	d.engine.Checkpoint(d.follower.Positions(), true)
@@ -153,7 +156,7 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	if cfg.Fleet.Redis != "" && !d.opts.DryRun {
-		if d.fleet, err = fleet.New(cfg.Fleet, d.opts.Log); err != nil {
+		if d.fleet, err = fleet.New(cfg.Fleet.Settings(), &d.board, d.opts.Log); err != nil {
 			return err
 		}
 	}
@@ -175,7 +178,7 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	d.sources.engine = d.engine
-	d.deny = denyfile.New(d.engine)
+	d.deny = denyfile.New(d.engine, &d.board)
 	d.deny.Configure(d.denyFiles(cfg))
 	return nil
 }
@@ -216,7 +219,9 @@ func (d *Daemon) listen(cfg *config.Config, at place) error {
 			return err
 		default:
 			d.onClose(func() { listener.Close() })
-			d.servers[listener] = control.Handler(d)
+			d.servers = append(d.servers, func(ctx context.Context) error {
+				return serve.Run(ctx, listener, control.Handler(d), serve.ControlLimits)
+			})
 		}
 	}
 	if cfg.Metrics != "" && at.socket != "" {
@@ -225,25 +230,18 @@ func (d *Daemon) listen(cfg *config.Config, at place) error {
 			return fmt.Errorf("serve metrics: %w; choose another address under metrics", err)
 		}
 		d.onClose(func() { listener.Close() })
-		d.servers[listener] = metrics.Handler(d.Status)
+		d.servers = append(d.servers, func(ctx context.Context) error {
+			return serve.Run(ctx, listener, metrics.Handler(d.Status), serve.MetricsLimits)
+		})
 	}
 	return nil
 }
 
-func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if err := server.Serve(listener); ctx.Err() == nil {
-		return fmt.Errorf("serve on %s: %w", listener.Addr(), err)
-	}
-	return nil
-}
-
-func (d *Daemon) denyFiles(cfg *config.Config) []config.DenyFile {
+func (d *Daemon) denyFiles(cfg *config.Config) []denyfile.File {
 	if d.opts.DryRun {
 		return nil
 	}
-	return cfg.DenyFiles
+	return cfg.MirroredFiles()
 }
 
 func (d *Daemon) onRecord(r *record.Record, line []byte) {
@@ -251,7 +249,7 @@ func (d *Daemon) onRecord(r *record.Record, line []byte) {
 		_, _ = d.opts.Records.Write(line) // The ban log has it.
 	}
 	if d.fleet != nil && r.Origin == "" && (r.Event == record.BanEvent || r.Event == record.UnbanEvent) {
-		d.fleet.Publish(line)
+		d.outbox.Publish(line)
 	}
 }
 
@@ -276,6 +274,7 @@ func (d *Daemon) becomeReady(ctx context.Context, firstAttempt <-chan struct{}) 
 		}
 		d.refresh()
 	}
+	<-d.deny.Started()
 	d.engine.Start()
 	cfg := d.engine.Config()
 	message := "ready"

@@ -81,7 +81,7 @@ func (s Stopped) Cleanup(keepTable bool) error {
 		}
 		defer lock.Close()
 	}
-	err := denyfile.Empty(s.Config.DenyFiles)
+	err := denyfile.Empty(s.Config.MirroredFiles())
 	if keepTable {
 		return err
 	}

@@ -139,6 +139,9 @@ func (d *Daemon) Reload() error {
 	d.engine.Update(cfg, d.lists.Snapshot(), d.own)
 	d.follower.Update(d.sources.choose(cfg))
 	d.deny.Configure(d.denyFiles(cfg))
+	if d.fleet != nil {
+		d.fleet.SetMaxBan(cfg.Fleet.MaxBan)
+	}
 	d.opts.Log.Info("reloaded", "logs", d.sources.describe(), "ports", cfg.Ports)
 	return nil
 }

@@ -53,7 +53,7 @@ func (a *app) lists(ctx context.Context, update bool) error {
 		if update {
 			store.Refresh(ctx, true)
 		}
-		lists, err = control.Lists(cfg, store.Snapshot(), time.Now()), ctx.Err()
+		lists, err = cfg.ListStatus(store.Snapshot(), time.Now()), ctx.Err()
 	}
 	if err != nil {
 		return err

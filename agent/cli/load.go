@@ -83,7 +83,7 @@ func (a *app) auditor(ctx context.Context) (*scan.Auditor, error) {
 	}
 	a.askWebServers(cfg)
 	lists := refresh(ctx, a.listStore(cfg, false), false)
-	failed := slices.DeleteFunc(control.Lists(cfg, lists, time.Now()), func(l control.List) bool { return l.Fresh || l.Error == "" })
+	failed := slices.DeleteFunc(cfg.ListStatus(lists, time.Now()), func(l control.List) bool { return l.Fresh || l.Error == "" })
 	if len(failed) > 0 {
 		a.warnf("going on without %d of the lists, such as %s (%s); --offline skips downloads", len(failed), failed[0].URL, failed[0].Error)
 	}

@@ -6,11 +6,14 @@ package config
 import (
 	"fmt"
 	"net/netip"
+	"path/filepath"
 	"time"
 
 	"spoofwall/agent/input/accesslog"
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/input/webserver"
+	"spoofwall/agent/output/denyfile"
+	"spoofwall/agent/output/fleet"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"
 )
@@ -116,23 +119,19 @@ func (a Allow) Active(now time.Time) bool { return a.Until.IsZero() || now.Befor
 
 // DenyFile is a file that mirrors the bans.
 type DenyFile struct {
-	Path    string     `key:"path,short" doc:"Where it is written."`
-	Format  DenyFormat `key:"format" doc:"What reads it."`
+	Path    string          `key:"path,short" doc:"Where it is written."`
+	Format  denyfile.Format `key:"format" doc:"What reads it."`
 	Origins syntax.Origins
 }
 
-// DenyFormat is the layout of a deny file.
-type DenyFormat uint8
-
-// The layouts.
-const (
-	Plain DenyFormat = iota
-	Nginx
-	HAProxy
-)
-
-// Names lists the layouts as the configuration spells them.
-func (DenyFormat) Names() []string { return []string{"plain", "nginx", "haproxy"} }
+// MirroredFiles returns the deny files as their mirror takes them.
+func (c *Config) MirroredFiles() []denyfile.File {
+	var files []denyfile.File
+	for _, file := range c.DenyFiles {
+		files = append(files, denyfile.File{Path: file.Path, Format: file.Format})
+	}
+	return files
+}
 
 // Fleet says how to reach the other servers.
 type Fleet struct {
@@ -143,6 +142,12 @@ type Fleet struct {
 	Name         string        `key:"name" doc:"This server's name in the fleet. By default, its host name."`
 	MaxBan       time.Duration `key:"max_ban" doc:"The longest that another server's ban lasts here."`
 	Origins      syntax.Origins
+}
+
+// Settings is what a member of the fleet needs to know.
+func (f Fleet) Settings() fleet.Settings {
+	return fleet.Settings{Redis: f.Redis, PasswordFile: f.PasswordFile, ConfigDir: filepath.Dir(f.Origins.Of("redis").File),
+		CAFile: f.CAFile, Stream: f.Stream, Name: f.Name, MaxBan: f.MaxBan}
 }
 
 // Lists returns every list that the rules and CDNs name.

@@ -60,8 +60,8 @@ func Load(flags Flags) (*Config, error) {
 	c.applyFlags(flags, &problems)
 	c.check(&problems)
 
-	own := c.read(&problems, ruleFiles(filepath.Join(filepath.Dir(path), "rules"), &problems)...)
-	c.Rules = rules.Load(append(shipped("rules/*.yaml"), own...), &problems)
+	userRules := c.read(&problems, ruleFiles(filepath.Join(filepath.Dir(path), "rules"), &problems)...)
+	c.Rules = rules.Load(append(shipped("rules/*.yaml"), userRules...), &problems)
 	if len(problems) == 0 {
 		return c, nil
 	}
@@ -128,7 +128,8 @@ func (c *Config) applyFlags(flags Flags, problems *syntax.Problems) {
 			}
 		}
 	}
-	if c.fromResolvConf = len(c.Resolvers) == 0; c.fromResolvConf {
+	c.fromResolvConf = len(c.Resolvers) == 0
+	if c.fromResolvConf {
 		c.Resolvers = systemResolvers(resolvConf)
 	}
 
@@ -197,7 +198,8 @@ func (c *Config) WithSystemResolvers() *Config {
 		return c
 	}
 	next := *c
-	if next.Resolvers = systemResolvers(resolvConf); slices.Equal(next.Resolvers, c.Resolvers) {
+	next.Resolvers = systemResolvers(resolvConf)
+	if slices.Equal(next.Resolvers, c.Resolvers) {
 		return c
 	}
 	return &next
@@ -240,7 +242,8 @@ func (c *Config) check(problems *syntax.Problems) {
 	c.CDNs = slices.DeleteFunc(c.CDNs, func(cdn *CDN) bool { return cdn == nil })
 	for _, cdn := range c.CDNs {
 		cdn.Name = strings.ToLower(cdn.Name)
-		if cdns = append(cdns, cdn.Name); cdn.Name == "" {
+		cdns = append(cdns, cdn.Name)
+		if cdn.Name == "" {
 			problems.Add(cdn.Origins.Of(""), "this CDN needs a name")
 		}
 		for i := range cdn.Lists {
@@ -254,7 +257,8 @@ func (c *Config) check(problems *syntax.Problems) {
 	}
 	for i := range c.DenyFiles {
 		file := &c.DenyFiles[i]
-		if file.Path = besideFile(file.Origins.Of(""), file.Path); file.Path == "" {
+		file.Path = besideFile(file.Origins.Of(""), file.Path)
+		if file.Path == "" {
 			problems.Add(file.Origins.Of(""), "this deny file needs a path")
 		}
 	}
@@ -278,7 +282,8 @@ func (l *Log) compile(problems *syntax.Problems) {
 		problems.Add(l.Origins.Of("path"), "%q is not a valid glob; close its [ or escape it with \\", l.Path)
 	}
 	var err error
-	if l.Compiled, err = accesslog.Compile(accesslog.Spec{Format: l.Format, Keys: accesslog.Keys(l.Keys)}); err != nil {
+	l.Compiled, err = accesslog.Compile(accesslog.Spec{Format: l.Format, Keys: accesslog.Keys(l.Keys)})
+	if err != nil {
 		problems.Add(l.Origins.Of("format"), "%v", err)
 	}
 }

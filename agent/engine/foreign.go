@@ -15,7 +15,7 @@ const MaxSkew = 5 * time.Minute
 // For each target the latest word wins, so they may come twice or out of order.
 // It returns how many bans a guard refused. A ban that cannot be made now holds
 // up no unban, but after an error all should be offered again later.
-func (e *Engine) Receive(records []record.Record) (refused int, err error) {
+func (e *Engine) Receive(records []record.Record, _ time.Duration) (refused int, err error) {
 	e.lock()
 	defer e.unlock()
 	if err := e.ctx.Err(); err != nil {

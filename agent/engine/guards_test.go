@@ -75,7 +75,7 @@ func TestEveryGuardStopsEveryPath(t *testing.T) {
 			}
 		})
 		arranged("another server", func(w *world) {
-			_, err := w.engine.Receive([]record.Record{{Time: w.now(), Event: record.BanEvent, IP: addr, Reason: record.Manual, Origin: "other", Until: w.now().Add(time.Hour)}})
+			_, err := w.engine.Receive([]record.Record{{Time: w.now(), Event: record.BanEvent, IP: addr, Reason: record.Manual, Origin: "other", Until: w.now().Add(time.Hour)}}, 0)
 			w.must(err)
 			if g.reason == "proven-crawler" {
 				w.wait(time.Second) // DNS has to be asked first.

@@ -116,7 +116,7 @@ func (e *Engine) Figures(s *control.Status) {
 	defer e.unlock()
 	j := e.Judge()
 	s.Ports, s.Checking, s.Waiting = e.Config().PortNumbers(), e.checking, e.waiting
-	s.Lists = control.Lists(e.Config(), j.Lists, e.now)
+	s.Lists = e.Config().ListStatus(j.Lists, e.now)
 	for range e.state.Active(e.now) {
 		s.Bans++
 	}
@@ -212,7 +212,7 @@ func (e *Engine) listWarnings() []health.Warning {
 	j := e.Judge()
 	var stale []control.List
 	minor := true
-	for _, list := range control.Lists(e.Config(), j.Lists, e.now) {
+	for _, list := range e.Config().ListStatus(j.Lists, e.now) {
 		if list.Fresh || list.Error == "" && list.Fetched.IsZero() {
 			continue
 		}

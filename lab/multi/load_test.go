@@ -14,8 +14,10 @@ import (
 
 	"github.com/miekg/dns"
 
+	"spoofwall/agent"
 	"spoofwall/agent/config"
 	"spoofwall/agent/engine"
+	"spoofwall/agent/health"
 	"spoofwall/agent/ledger/banlog"
 	"spoofwall/agent/ledger/state"
 	"spoofwall/agent/output/fleet"
@@ -29,6 +31,7 @@ import (
 type local struct {
 	engine *engine.Engine
 	link   *fleet.Member
+	outbox *agent.Outbox
 }
 
 func newLocalCluster(t testing.TB) *cluster {
@@ -46,8 +49,8 @@ func (c *cluster) local(name string, onRecord func(*record.Record)) local {
 	c.check(err)
 	quiet, zone := slog.New(slog.DiscardHandler), fakedns.New()
 	zone.Canaries()
-	var l local
-	l.link, err = fleet.New(cfg.Fleet, quiet)
+	l := local{outbox: agent.NewOutbox()}
+	l.link, err = fleet.New(cfg.Fleet.Settings(), new(health.Board), quiet)
 	c.check(err)
 	ctx, stop := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
@@ -58,14 +61,14 @@ func (c *cluster) local(name string, onRecord func(*record.Record)) local {
 		},
 		OnRecord: func(r *record.Record, line []byte) {
 			if r.Origin == "" {
-				l.link.Publish(line)
+				l.outbox.Publish(line)
 			}
 			onRecord(r)
 		}})
 	c.check(err)
 	l.engine.Start()
 	tasks.Go(l.engine.Run)
-	tasks.Go(func() { l.link.Run(ctx, l.engine) })
+	tasks.Go(func() { l.link.Run(ctx, l.engine, l.outbox) })
 	c.await(name+" is connected", func() bool { return l.link.Status().Connected })
 	return l
 }
@@ -81,7 +84,7 @@ func TestAFullOutboxLosesNoBan(t *testing.T) {
 	c.do("CLIENT", "PAUSE", 2000)
 	filler := []byte(message("unban", "203.0.113.1", -time.Hour, 0))
 	for range 50_000 {
-		l.link.Publish(filler)
+		l.outbox.Publish(filler)
 	}
 	_, err := l.engine.Ban(t.Context(), byHand(ip("203.0.113.2")))
 	c.check(err)

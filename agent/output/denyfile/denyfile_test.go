@@ -3,6 +3,7 @@ package denyfile
 import (
 	"context"
 	"io"
+	"iter"
 	"maps"
 	"net/netip"
 	"os"
@@ -12,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"spoofwall/agent/config"
+	"spoofwall/agent/health"
 )
 
 // soon is the longest that a change takes to reach a file.
@@ -37,17 +38,16 @@ func (b *bans) Revision() int64 {
 	return b.revision
 }
 
-func (b *bans) Targets() (targets []netip.Prefix, firstEnd time.Time) {
+func (b *bans) InForce() iter.Seq2[netip.Prefix, time.Duration] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	maps.DeleteFunc(b.ends, func(_ netip.Prefix, end time.Time) bool { return !end.After(time.Now()) })
-	firstEnd = time.Now().Add(time.Hour)
+	left := map[netip.Prefix]time.Duration{}
 	for target, end := range b.ends {
-		if targets = append(targets, target); end.Before(firstEnd) {
-			firstEnd = end
+		if end.After(time.Now()) {
+			left[target] = time.Until(end)
 		}
 	}
-	return targets, firstEnd
+	return maps.All(left)
 }
 
 // running is a Mirror of one plain file, under a fake clock.
@@ -55,7 +55,8 @@ type running struct {
 	*testing.T
 	*bans
 	mirror *Mirror
-	files  []config.DenyFile
+	board  *health.Board
+	files  []File
 	path   string
 	stop   func()
 }
@@ -64,9 +65,11 @@ func run(t *testing.T, test func(running)) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		r := running{T: t, bans: &bans{ends: map[netip.Prefix]time.Time{}}, path: filepath.Join(t.TempDir(), "deny"), stop: stop}
-		r.mirror, r.files = New(r.bans), []config.DenyFile{{Path: r.path}}
+		r.board = new(health.Board)
+		r.mirror, r.files = New(r.bans, r.board), []File{{Path: r.path}}
 		r.mirror.Configure(r.files)
 		go r.mirror.Run(ctx)
+		<-r.mirror.Started()
 		test(r)
 		stop()
 		time.Sleep(soon)
@@ -97,7 +100,7 @@ func TestFormats(t *testing.T) {
 		r.after(0, r.path, "")
 		r.set("2001:db8::/64", time.Hour)
 		r.set("203.0.113.7/32", time.Hour)
-		r.mirror.Configure(append(r.files, config.DenyFile{Path: r.path + ".nginx", Format: config.Nginx}, config.DenyFile{Path: r.path + ".haproxy", Format: config.HAProxy}))
+		r.mirror.Configure(append(r.files, File{Path: r.path + ".nginx", Format: Nginx}, File{Path: r.path + ".haproxy", Format: HAProxy}))
 		r.after(soon, r.path, "203.0.113.7/32\n2001:db8::/64\n")
 		r.after(0, r.path+".haproxy", "203.0.113.7/32\n2001:db8::/64\n")
 		r.after(0, r.path+".nginx", "203.0.113.7/32 1;\n2001:db8::/64 1;\n")
@@ -170,7 +173,8 @@ func TestTheSameEntriesAreNotWrittenAgain(t *testing.T) {
 		time.Sleep(soon)
 		before := r.stat()
 		r.set("203.0.113.1/32", 2*time.Hour)
-		if time.Sleep(soon); !os.SameFile(before, r.stat()) {
+		time.Sleep(soon)
+		if !os.SameFile(before, r.stat()) {
 			r.Error("the file was replaced")
 		}
 	})
@@ -183,7 +187,7 @@ func TestStoppingEmptiesItForGood(t *testing.T) {
 		r.stop()
 		r.after(time.Second, r.path, "203.0.113.1/32\n") // The last reload may still be under way.
 		r.after(Pause-time.Second, r.path, "")
-		r.mirror.Configure([]config.DenyFile{{Path: r.path, Format: config.Nginx}})
+		r.mirror.Configure([]File{{Path: r.path, Format: Nginx}})
 		r.after(soon, r.path, "")
 	})
 }
@@ -195,14 +199,16 @@ func TestALostFileIsReportedAndPutBack(t *testing.T) {
 		if err := os.RemoveAll(filepath.Dir(r.path)); err != nil {
 			r.Fatal(err)
 		}
-		if time.Sleep(soon); r.mirror.Err() == nil {
+		time.Sleep(soon)
+		if len(r.board.Warnings()) == 0 {
 			r.Error("no error with the directory gone")
 		}
 		if err := os.Mkdir(filepath.Dir(r.path), 0o700); err != nil {
 			r.Fatal(err)
 		}
-		if r.after(soon, r.path, "203.0.113.1/32\n"); r.mirror.Err() != nil {
-			r.Errorf("the error stays: %v", r.mirror.Err())
+		r.after(soon, r.path, "203.0.113.1/32\n")
+		if len(r.board.Warnings()) > 0 {
+			r.Errorf("the error stays: %v", r.board.Warnings())
 		}
 	})
 }
@@ -217,7 +223,7 @@ func TestARestartKeepsThePause(t *testing.T) {
 		r.set("203.0.113.1/32", time.Hour)
 		ctx, stop := context.WithCancel(r.Context())
 		defer stop()
-		next := New(r.bans)
+		next := New(r.bans, r.board)
 		next.Configure(r.files)
 		go next.Run(ctx)
 		r.after(time.Second, r.path, "")

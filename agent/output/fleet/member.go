@@ -18,57 +18,98 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"spoofwall/agent/config"
+	"spoofwall/agent/health"
 	"spoofwall/agent/record"
-	"spoofwall/agent/serve/control"
 )
 
 const (
 	// MaxEntries is about the most that the stream keeps.
 	MaxEntries = 1_000_000
-	// maxOutbox records wait to be published. Past it, they are taken from the state.
-	maxOutbox = 20_000
+	// MaxSkew is how far another server's clock may be ahead of this one's.
+	MaxSkew   = 5 * time.Minute
 	batchSize = 500
 	heartbeat = time.Second
+	// longestPause is the most that passes between two attempts to connect.
+	longestPause = 4 * time.Second
 	// patience is how long the link is down before that is worth a warning.
 	patience = 3 * time.Second
 	// twinMemory is how long another server with this one's name is remembered.
 	twinMemory = 10 * time.Second
 )
 
+var (
+	unreachable = health.Warning{Name: "fleet unreachable", Detail: "; this server protects itself, and catches up later",
+		Remedy: "check that Redis runs, and the address, password and certificate under fleet"}
+	nameTaken = health.Warning{Name: "fleet name taken", Detail: "another server is also called ",
+		Remedy: "give each server its own fleet.name, and restart it", Minor: true}
+)
+
+// Settings say how to reach the other servers.
+type Settings struct {
+	Redis        string // a URL
+	PasswordFile string
+	// ConfigDir is where redis-password is, if no file is named and systemd gives none.
+	ConfigDir string
+	CAFile    string
+	Stream    string
+	Name      string
+	// MaxBan is the longest that another server's ban lasts here.
+	MaxBan time.Duration
+}
+
 // Ledger is this server's bans.
 type Ledger interface {
 	// Own gives, oldest first, what this server decided and still matters.
 	Own(fn func(line []byte) error) error
 	// Receive takes what it can. After an error, all should be offered again later.
-	Receive([]record.Record) (refused int, err error)
-	// MaxBan is the longest that another server's ban lasts here.
-	MaxBan() time.Duration
+	Receive(records []record.Record, maxBan time.Duration) (refused int, err error)
+}
+
+// Feed gives the records of the bans and unbans that this server makes.
+type Feed interface {
+	// Ready signals once for any number of lines.
+	Ready() <-chan struct{}
+	// Take empties the feed. If it has missed some, they are taken from the Ledger.
+	Take() (lines [][]byte, missed bool)
+}
+
+// Status is the state of the link.
+type Status struct {
+	Name      string
+	Connected bool
+	Error     string
+	Sent      int64
+	Received  int64
+	// Refused counts the bans that a guard of this server stopped.
+	Refused   int64
+	Malformed int64
+	// NameTaken is true while another running server has the same name.
+	NameTaken bool
 }
 
 // Member is this server's link to the others. It is safe for concurrent use.
 type Member struct {
-	cfg    config.Fleet
+	name   string
+	stream string
 	server server
+	board  *health.Board
 	log    *slog.Logger
-	wake   chan struct{}
 	token  string // tells this process from another with the same name
 
 	mu     sync.Mutex
-	outbox [][]byte
-	missed bool // the outbox has dropped something
-	status control.Fleet
+	maxBan time.Duration
+	status Status
 	twin   time.Time // when another server last used this one's name
 }
 
 // New reads the password and certificates. It does not connect yet.
-func New(cfg config.Fleet, log *slog.Logger) (*Member, error) {
-	server, err := newServer(cfg)
+func New(settings Settings, board *health.Board, log *slog.Logger) (*Member, error) {
+	server, err := newServer(settings)
 	if err != nil {
 		return nil, err
 	}
-	return &Member{cfg: cfg, server: server, log: log, wake: make(chan struct{}, 1), token: rand.Text(),
-		status: control.Fleet{Name: cfg.Name}}, nil
+	return &Member{name: settings.Name, stream: settings.Stream, server: server, board: board, log: log, token: rand.Text(),
+		maxBan: settings.MaxBan, status: Status{Name: settings.Name}}, nil
 }
 
 // Ping reports whether Redis can be reached and takes the password.
@@ -85,71 +126,87 @@ func (m *Member) Ping(ctx context.Context) error {
 	return nil
 }
 
-// Status describes the link.
-func (m *Member) Status() control.Fleet {
+// SetMaxBan changes the one setting that a reload can, for bans received from now on.
+func (m *Member) SetMaxBan(maxBan time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.status.NameTaken = time.Since(m.twin) < twinMemory
-	return m.status
+	m.maxBan = maxBan
 }
 
-func (m *Member) note(change func(*control.Fleet)) {
+func (m *Member) currentMaxBan() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.maxBan
+}
+
+// Status describes the link.
+func (m *Member) Status() Status {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	status := m.status
+	status.NameTaken = time.Since(m.twin) < twinMemory
+	return status
+}
+
+func (m *Member) note(change func(*Status)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change(&m.status)
 }
 
-// Publish queues the record of a ban or unban made here. It never blocks.
-func (m *Member) Publish(line []byte) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.missed = m.missed || len(m.outbox) >= maxOutbox; m.missed {
-		m.outbox = nil
-	} else {
-		m.outbox = append(m.outbox, line)
-	}
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+func (m *Member) noteConnected() {
+	m.board.Clear(unreachable.Name)
+	m.note(func(s *Status) { s.Connected, s.Error = true, "" })
 }
 
-func (m *Member) takeOutbox() (lines [][]byte, missed bool) {
+func (m *Member) noteUnreachable(err error) {
+	cause := describe(err)
+	m.board.Report(unreachable, errors.New(cause))
+	m.note(func(s *Status) { s.Error = cause })
+}
+
+func (m *Member) noteTwin() {
+	warning := nameTaken
+	warning.Detail += m.name
+	m.board.RaiseFor(twinMemory, warning)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	lines, missed = m.outbox, m.missed
-	m.outbox, m.missed = nil, false
-	return lines, missed
+	m.twin = time.Now()
 }
 
 // Run keeps the link up until ctx ends.
-func (m *Member) Run(ctx context.Context, ledger Ledger) {
-	for downSince := time.Now(); ; {
-		err := m.session(ctx, ledger)
-		m.note(func(s *control.Fleet) {
-			if s.Connected {
-				s.Connected, downSince = false, time.Now()
-			}
-			if time.Since(downSince) >= patience && !errors.Is(err, errStartOver) {
-				s.Error = describe(err)
-			}
-		})
+func (m *Member) Run(ctx context.Context, ledger Ledger, feed Feed) {
+	downSince, pause := time.Now(), heartbeat
+	for {
+		err := m.session(ctx, ledger, feed)
+		if m.Status().Connected {
+			downSince, pause = time.Now(), heartbeat
+			m.note(func(s *Status) { s.Connected = false })
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if time.Since(downSince) >= patience && !errors.Is(err, errStartOver) {
+			m.noteUnreachable(err)
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(heartbeat):
+		case <-time.After(pause):
 		}
+		pause = min(2*pause, longestPause)
 	}
 }
 
 // session lasts until the first error, which it returns.
-func (m *Member) session(ctx context.Context, ledger Ledger) error {
+func (m *Member) session(ctx context.Context, ledger Ledger, feed Feed) error {
 	tasks, ctx := errgroup.WithContext(ctx)
-	s := session{Member: m, ledger: ledger, read: make(chan digests, 1)}
-	tasks.Go(func() (err error) {
-		if s.conn, err = m.server.dial(ctx); err != nil {
+	tasks.Go(func() error {
+		conn, err := m.server.dial(ctx)
+		if err != nil {
 			return err
 		}
+		s := session{Member: m, ledger: ledger, feed: feed, conn: conn, read: make(chan digests, 1)}
 		// This beat finds what an earlier session or process left, which is no news.
 		if _, err := s.beat(); err != nil {
 			return err

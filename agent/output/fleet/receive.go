@@ -9,9 +9,7 @@ import (
 
 	"github.com/gomodule/redigo/redis"
 
-	"spoofwall/agent/engine"
 	"spoofwall/agent/record"
-	"spoofwall/agent/serve/control"
 )
 
 const (
@@ -26,17 +24,20 @@ func (s *session) receive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	own := digests{} // nil after the first pass, which waits for nothing
+	// The first pass waits for nothing, and collects the records with this
+	// server's name. After it, published is nil.
+	published := digests{}
 	var retryFrom string
 	var retryAt time.Time
 	for last := "0"; ; {
-		messages, err := readAfter(conn, s.cfg.Stream, last, own == nil)
+		messages, err := readAfter(conn, s.stream, last, published == nil)
 		if err != nil {
 			return err
 		}
 		if len(messages) > 0 {
 			// The ledger warns of its own trouble. Reading goes on, for the unbans.
-			if s.take(messages, own) != nil && retryFrom == "" {
+			err := s.take(messages, published)
+			if err != nil && retryFrom == "" {
 				retryFrom, retryAt = last, time.Now().Add(offerAgain)
 			}
 			last = messages[len(messages)-1].id
@@ -44,9 +45,9 @@ func (s *session) receive(ctx context.Context) error {
 		if len(messages) == batchSize {
 			continue
 		}
-		if own != nil {
-			s.read <- own
-			own = nil
+		if published != nil {
+			s.read <- published
+			published = nil
 		}
 		if retryFrom != "" && time.Now().After(retryAt) {
 			last, retryFrom = retryFrom, ""
@@ -94,27 +95,29 @@ func labelled(reply any) (name string, list []any, err error) {
 
 // take hands messages to the ledger. Those with this server's name go too: they
 // change nothing, unless it has lost its state or shares the name.
-func (s *session) take(messages []message, own digests) error {
+func (s *session) take(messages []message, published digests) error {
 	records := make([]record.Record, 0, len(messages))
 	var received, malformed int64
 	for _, message := range messages {
 		origin, text := message.fields["origin"], message.fields["record"]
-		if origin == s.cfg.Name && own != nil {
-			own.add([]byte(text))
+		if origin == s.name && published != nil {
+			published.add([]byte(text))
 		}
 		r, err := decode(origin, text)
 		if err != nil {
-			if malformed++; s.Status().Malformed+malformed == 1 {
+			malformed++
+			if s.Status().Malformed+malformed == 1 {
 				s.log.Warn("skipped a malformed message of the fleet; from now on, status only counts them", "id", message.id, "because", err)
 			}
 			continue
 		}
-		if records = append(records, r); origin != s.cfg.Name {
+		records = append(records, r)
+		if origin != s.name {
 			received++
 		}
 	}
-	refused, err := s.ledger.Receive(records)
-	s.note(func(f *control.Fleet) {
+	refused, err := s.ledger.Receive(records, s.currentMaxBan())
+	s.note(func(f *Status) {
 		f.Received += received
 		f.Refused += int64(refused)
 		f.Malformed += malformed
@@ -131,7 +134,7 @@ func decode(origin, text string) (record.Record, error) {
 	case err != nil:
 	case r.Event != record.UnbanEvent && (r.Event != record.BanEvent || !r.Until.After(r.Time)):
 		err = errors.New("it is neither an unban nor a ban with an end")
-	case time.Until(r.Time) > engine.MaxSkew:
+	case time.Until(r.Time) > MaxSkew:
 		err = errors.New("it comes from the future; check the clock of " + origin)
 	case r.Strike < 0 || r.Strike > math.MaxUint16:
 		err = errors.New("its strike is out of range")

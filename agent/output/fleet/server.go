@@ -15,8 +15,6 @@ import (
 	"time"
 
 	"github.com/gomodule/redigo/redis"
-
-	"spoofwall/agent/config"
 )
 
 // timeout is longer than a read of the stream blocks.
@@ -28,19 +26,20 @@ type server struct {
 	options []redis.DialOption
 }
 
-func newServer(cfg config.Fleet) (server, error) {
-	u, err := url.Parse(cfg.Redis)
+func newServer(settings Settings) (server, error) {
+	u, err := url.Parse(settings.Redis)
 	if err != nil {
-		return server{}, fmt.Errorf("%s: %w", cfg.Origins.Of("redis"), err)
+		return server{}, fmt.Errorf("read the fleet's redis: %w", err)
 	}
-	secret, err := password(cfg)
+	secret, err := password(settings)
 	if err != nil {
 		return server{}, fmt.Errorf("read the Redis password: %w", err)
 	}
 	trust := &tls.Config{MinVersion: tls.VersionTLS12}
-	if cfg.CAFile != "" {
-		pem, err := os.ReadFile(cfg.CAFile)
-		if trust.RootCAs = x509.NewCertPool(); !trust.RootCAs.AppendCertsFromPEM(pem) {
+	if settings.CAFile != "" {
+		pem, err := os.ReadFile(settings.CAFile)
+		trust.RootCAs = x509.NewCertPool()
+		if !trust.RootCAs.AppendCertsFromPEM(pem) {
 			return server{}, fmt.Errorf("read the fleet's ca_file: %w", cmp.Or(err, errors.New("it holds no PEM certificate")))
 		}
 	}
@@ -52,10 +51,10 @@ func newServer(cfg config.Fleet) (server, error) {
 
 // password is in the named file, or else in the systemd credential, or else in
 // the file that the service's credential comes from, where "check" finds it.
-func password(cfg config.Fleet) (string, error) {
-	dir := cmp.Or(os.Getenv("CREDENTIALS_DIRECTORY"), filepath.Dir(cfg.Origins.Of("redis").File))
-	text, err := os.ReadFile(cmp.Or(cfg.PasswordFile, filepath.Join(dir, "redis-password")))
-	if cfg.PasswordFile == "" && errors.Is(err, fs.ErrNotExist) {
+func password(settings Settings) (string, error) {
+	dir := cmp.Or(os.Getenv("CREDENTIALS_DIRECTORY"), settings.ConfigDir)
+	text, err := os.ReadFile(cmp.Or(settings.PasswordFile, filepath.Join(dir, "redis-password")))
+	if settings.PasswordFile == "" && errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
 	return strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n"), err

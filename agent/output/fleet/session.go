@@ -12,7 +12,6 @@ import (
 
 	"github.com/gomodule/redigo/redis"
 
-	"spoofwall/agent/serve/control"
 	"spoofwall/rules"
 )
 
@@ -35,6 +34,7 @@ func (d digests) add(record []byte) bool {
 type session struct {
 	*Member
 	ledger Ledger
+	feed   Feed
 	conn   redis.Conn // for all but the reading of the stream
 	// read gets the records with this server's name, once the stream has been
 	// read to its end.
@@ -50,8 +50,12 @@ func (s *session) send(ctx context.Context) error {
 			return ctx.Err()
 		case <-ticker:
 			err = s.watch()
-		case <-s.wake:
-			err = s.drain(inStream)
+		case <-s.feed.Ready():
+			var missed bool
+			missed, err = s.drain(inStream)
+			if missed && inStream == nil {
+				return errStartOver
+			}
 		case seen := <-s.read:
 			maps.Copy(inStream, seen)
 			err, inStream = s.catchUp(inStream), nil
@@ -62,28 +66,43 @@ func (s *session) send(ctx context.Context) error {
 	}
 }
 
-// drain publishes the outbox. Until this session has caught up, it notes in
-// inStream what it has sent.
-func (s *session) drain(inStream digests) error {
-	lines, missed := s.takeOutbox()
+// drain publishes what the feed holds. Until this session has caught up, it
+// notes in inStream what it has sent.
+func (s *session) drain(inStream digests) (missed bool, err error) {
+	lines, missed := s.feed.Take()
 	if inStream != nil {
 		lines = slices.DeleteFunc(lines, func(line []byte) bool { return !inStream.add(line) })
-	} else if missed {
-		return errStartOver
 	}
 	for batch := range slices.Chunk(lines, batchSize) {
 		if err := s.publish(batch); err != nil {
-			return err
+			return missed, err
 		}
 	}
+	return missed, nil
+}
+
+// catchUp publishes from the ledger what the stream lacks.
+func (s *session) catchUp(inStream digests) error {
+	// What the feed has missed so far is in the ledger.
+	if _, err := s.drain(inStream); err != nil {
+		return err
+	}
+	if err := s.publishLedger(inStream); err != nil {
+		return err
+	}
+	// A ban made meanwhile may be in both the ledger and the feed, and goes once.
+	missed, err := s.drain(inStream)
+	if err != nil {
+		return err
+	}
+	if missed {
+		return errStartOver
+	}
+	s.noteConnected()
 	return nil
 }
 
-// catchUp publishes from the state what the stream lacks.
-func (s *session) catchUp(inStream digests) error {
-	if err := s.drain(inStream); err != nil {
-		return err
-	}
+func (s *session) publishLedger(inStream digests) error {
 	var batch [][]byte
 	err := s.ledger.Own(func(line []byte) error {
 		if inStream.add(line) {
@@ -92,29 +111,24 @@ func (s *session) catchUp(inStream digests) error {
 		if len(batch) < batchSize {
 			return nil
 		}
-		defer func() { batch = nil }()
-		return s.publish(batch)
+		full := batch
+		batch = nil
+		return s.publish(full)
 	})
-	if err == nil {
-		err = s.publish(batch)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = s.drain(inStream) // A ban made meanwhile is in both the state and the outbox.
-	}
-	if err == nil {
-		s.note(func(f *control.Fleet) { f.Connected, f.Error = true, "" })
-	}
-	return err
+	return s.publish(batch)
 }
 
 func (s *session) publish(lines [][]byte) error {
 	for _, line := range lines {
 		// A failed Send fails the connection, and so the Do below.
-		_ = s.conn.Send("XADD", s.cfg.Stream, "MAXLEN", "~", MaxEntries, "*", "origin", s.cfg.Name, "record", bytes.TrimSpace(line))
+		_ = s.conn.Send("XADD", s.stream, "MAXLEN", "~", MaxEntries, "*", "origin", s.name, "record", bytes.TrimSpace(line))
 	}
 	_, err := s.conn.Do("PING") // It returns the first error among all the replies.
 	if err == nil {
-		s.note(func(f *control.Fleet) { f.Sent += int64(len(lines)) })
+		s.note(func(f *Status) { f.Sent += int64(len(lines)) })
 	}
 	return err
 }
@@ -128,9 +142,7 @@ type news struct {
 func (s *session) watch() error {
 	n, err := s.beat()
 	if n.twin {
-		s.mu.Lock()
-		s.twin = time.Now()
-		s.mu.Unlock()
+		s.noteTwin()
 	}
 	if n.reset {
 		return errStartOver
@@ -143,15 +155,16 @@ func (s *session) beat() (news, error) {
 	if err := s.trim(); err != nil {
 		return news{}, err
 	}
-	last, err := redis.String(s.conn.Do("SET", s.cfg.Stream+":name:"+s.cfg.Name, s.token, "PX", twinMemory.Milliseconds(), "GET"))
+	last, err := redis.String(s.conn.Do("SET", s.stream+":name:"+s.name, s.token, "PX", twinMemory.Milliseconds(), "GET"))
 	if err != nil && !errors.Is(err, redis.ErrNil) {
 		return news{}, err
 	}
 	n := news{twin: last != "" && last != s.token}
 	// Nobody reads through this group. It is the one mark that lives and dies
 	// with the stream, however that is flushed, deleted or evicted.
-	_, err = s.conn.Do("XGROUP", "CREATE", s.cfg.Stream, s.cfg.Name, "$", "MKSTREAM")
-	if n.reset = err == nil; err != nil && strings.HasPrefix(err.Error(), "BUSYGROUP") {
+	_, err = s.conn.Do("XGROUP", "CREATE", s.stream, s.name, "$", "MKSTREAM")
+	n.reset = err == nil
+	if err != nil && strings.HasPrefix(err.Error(), "BUSYGROUP") {
 		err = nil
 	}
 	return n, err
@@ -160,12 +173,12 @@ func (s *session) beat() (news, error) {
 // trim drops what is too old to hold a ban on any member. It goes by Redis's
 // clock, which made the entries' IDs, and it works when Redis is out of memory.
 func (s *session) trim() error {
-	key, own := s.cfg.Stream+":max_ban", s.ledger.MaxBan().Seconds()
+	key, maxBan := s.stream+":max_ban", s.currentMaxBan().Seconds()
 	longest, err := redis.Float64Map(s.conn.Do("ZREVRANGE", key, 0, 0, "WITHSCORES"))
 	if err != nil {
 		return err
 	}
-	keep := own
+	keep := maxBan
 	for _, seconds := range longest {
 		keep = max(keep, min(seconds, rules.MaxBanTime.Seconds()))
 	}
@@ -177,7 +190,7 @@ func (s *session) trim() error {
 	if err != nil {
 		return err
 	}
-	_ = s.conn.Send("XTRIM", s.cfg.Stream, "MINID", (now-int64(keep))*1000)
-	_, err = s.conn.Do("ZADD", key, own, s.cfg.Name)
+	_ = s.conn.Send("XTRIM", s.stream, "MINID", (now-int64(keep))*1000)
+	_, err = s.conn.Do("ZADD", key, maxBan, s.name)
 	return err
 }

@@ -141,7 +141,7 @@ func downloads(cfg *config.Config, snapshot ranges.Snapshot) []Finding {
 	var findings []Finding
 	var failed []control.List
 	good := 0
-	for _, l := range control.Lists(cfg, snapshot, time.Now()) {
+	for _, l := range cfg.ListStatus(snapshot, time.Now()) {
 		essential := filepath.IsAbs(l.URL) || slices.ContainsFunc(cfg.Rules.Rules, func(r *rules.Rule) bool {
 			return r.Operator == l.Owner && r.Bans() && !r.UsesDNS()
 		})
@@ -200,7 +200,7 @@ func redis(ctx context.Context, cfg *config.Config) []Finding {
 	if cfg.Fleet.Redis == "" {
 		return nil
 	}
-	member, err := fleet.New(cfg.Fleet, slog.New(slog.DiscardHandler))
+	member, err := fleet.New(cfg.Fleet.Settings(), nil, slog.New(slog.DiscardHandler))
 	if err == nil {
 		err = member.Ping(ctx)
 	}

@@ -75,17 +75,43 @@ func Listen(path string) (net.Listener, error) {
 	err := os.MkdirAll(filepath.Dir(path), 0o750)
 	if err == nil {
 		err = withShortPath(path, func(name string) (err error) {
-			// The mode is right from the first moment.
-			defer syscall.Umask(syscall.Umask(0o117))
-			listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: name})
+			listener, err = listenPrivately(name)
 			return err
 		})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the control socket: %w", err)
 	}
-	listener.SetUnlinkOnClose(false)
 	return &socket{listener, path}, nil
+}
+
+// listenPrivately makes a socket that others cannot open even for a moment. It
+// leaves the umask alone, since that holds for the whole process.
+func listenPrivately(name string) (*net.UnixListener, error) {
+	const mode = 0o660
+	// Linux gives the file the mode of the unbound socket, less the umask.
+	narrow := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		var chmodErr error
+		err := raw.Control(func(fd uintptr) { chmodErr = syscall.Fchmod(int(fd), mode) })
+		return errors.Join(err, chmodErr)
+	}}
+	opened, err := narrow.Listen(context.Background(), "unix", name)
+	if err != nil {
+		return nil, err
+	}
+	listener := opened.(*net.UnixListener)
+	// This gives back what the umask took. A root follows no link out of the directory.
+	dir, err := os.OpenRoot(filepath.Dir(name))
+	if err == nil {
+		defer dir.Close()
+		err = dir.Chmod(filepath.Base(name), mode)
+	}
+	if err != nil {
+		listener.Close()
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false) // The name may be a short one that is gone by then.
+	return listener, nil
 }
 
 type socket struct {
@@ -118,7 +144,7 @@ func handle[In, Out any](mux *http.ServeMux, name string, fn func(context.Contex
 	mux.HandleFunc("POST /"+name, func(w http.ResponseWriter, r *http.Request) {
 		var in In
 		var out Out
-		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<16)).Decode(&in)
+		err := json.NewDecoder(r.Body).Decode(&in)
 		if err == nil {
 			out, err = fn(r.Context(), in)
 		}

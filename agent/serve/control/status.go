@@ -3,11 +3,8 @@ package control
 import (
 	"time"
 
-	"spoofwall/agent/config"
 	"spoofwall/agent/health"
-	"spoofwall/agent/identity/ranges"
 	"spoofwall/agent/record"
-	"spoofwall/rules"
 )
 
 // Status is the health of a running daemon.
@@ -70,33 +67,6 @@ type List struct {
 	Fetched time.Time `json:"fetched,omitzero"`
 	Fresh   bool      `json:"fresh"`
 	Error   string    `json:"error,omitempty"`
-}
-
-// Lists describes every list of a configuration, each once.
-func Lists(cfg *config.Config, snapshot ranges.Snapshot, now time.Time) []List {
-	var lists []List
-	seen := map[string]bool{}
-	add := func(owner string, sources []rules.List) {
-		for _, source := range sources {
-			if seen[source.ID()] {
-				continue
-			}
-			seen[source.ID()] = true
-			list := snapshot.Get(source)
-			l := List{Owner: owner, URL: source.Display(), Entries: list.Size, Fetched: list.Fetched, Fresh: list.Fresh(now)}
-			if list.Err != nil {
-				l.Error = list.Err.Error()
-			}
-			lists = append(lists, l)
-		}
-	}
-	for _, rule := range cfg.Rules.Rules {
-		add(rule.Operator, rule.Lists())
-	}
-	for _, cdn := range cfg.CDNs {
-		add(cdn.Name, cdn.Lists)
-	}
-	return lists
 }
 
 // Fleet is the state of the link to the other servers.

@@ -18,8 +18,8 @@ func Handler(status func() control.Status) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector(status), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		MaxRequestsInFlight: 4, DisableCompression: true, ErrorHandling: promhttp.ContinueOnError}))
+	// A limit on requests in flight would let a few slow readers turn all others away.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, ErrorHandling: promhttp.ContinueOnError}))
 	return mux
 }
 
