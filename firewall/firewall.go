@@ -14,14 +14,17 @@
 package firewall
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/google/nftables"
+	"github.com/mdlayher/netlink"
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 )
@@ -38,12 +41,19 @@ type Spec struct {
 	Protected *netipx.IPSet // sources that are never dropped; may be nil
 }
 
+// Equal reports whether two specs say the same.
+func (spec Spec) Equal(other Spec) bool {
+	none := new(netipx.IPSet)
+	return slices.Equal(spec.Ports, other.Ports) && cmp.Or(spec.Protected, none).Equal(cmp.Or(other.Protected, none))
+}
+
 // Firewall is a connection to the kernel. It is not safe for concurrent use.
 type Firewall struct {
 	kernel kernel
 	serial int    // of the newest sets
 	built  *built // nil before the first Rebuild and after a failed change
 	drops  drops
+	claim  *netlink.Conn // nil until Claim
 }
 
 // built describes what the kernel should hold.
@@ -165,9 +175,9 @@ func (f *Firewall) Dropped() (uint64, error) {
 }
 
 // Close leaves the table in place: bans outlive the process, and end on their
-// kernel timeouts.
+// kernel timeouts. It gives up the claim.
 func (f *Firewall) Close() error {
-	return f.kernel.close()
+	return errors.Join(f.kernel.close(), f.release())
 }
 
 // Remove deletes the table, if there is one.

@@ -62,11 +62,14 @@ func newSet(name string, serial int, key nftables.SetDatatype) *nftables.Set {
 
 type banSets [kinds]*nftables.Set
 
+// banSetNames are followed by a serial number.
+var banSetNames = [kinds]string{ipv4: "banned_ipv4", ipv6: "banned_ipv6", ipv6Net: "banned_ipv6_nets"}
+
 func newBanSets(serial int) banSets {
 	sets := banSets{
-		ipv4:    newSet("banned_ipv4", serial, nftables.TypeIPAddr),
-		ipv6:    newSet("banned_ipv6", serial, nftables.TypeIP6Addr),
-		ipv6Net: newSet("banned_ipv6_nets", serial, nftables.TypeIP6Addr),
+		ipv4:    newSet(banSetNames[ipv4], serial, nftables.TypeIPAddr),
+		ipv6:    newSet(banSetNames[ipv6], serial, nftables.TypeIP6Addr),
+		ipv6Net: newSet(banSetNames[ipv6Net], serial, nftables.TypeIP6Addr),
 	}
 	for _, set := range sets {
 		set.HasTimeout = true
