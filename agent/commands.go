@@ -2,59 +2,64 @@ package agent
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/netip"
-	"slices"
 	"time"
 
+	"spoofwall/agent/config"
 	"spoofwall/agent/health"
 	"spoofwall/agent/record"
 	"spoofwall/agent/serve/control"
 )
 
-// Status describes the daemon's health.
-func (d *Daemon) Status() control.Status {
-	s := control.Status{Version: d.opts.Version, Started: record.Stamp(d.started), DryRun: d.opts.DryRun,
-		Warnings: d.warnings(), Sources: d.sources.figures(d.follower.Status())}
-	s.Healthy = !slices.ContainsFunc(s.Warnings, func(w health.Warning) bool { return !w.Minor })
-	d.engine.Figures(&s)
-	if d.fleet != nil {
-		s.Fleet = new(control.Fleet(d.fleet.Status()))
-	}
-	return s
-}
-
-func (d *Daemon) warnings() []health.Warning {
-	warnings := append([]health.Warning{}, d.engine.Warnings()...)
-	if d.engine.Config().ReadLogs {
-		warnings = append(warnings, d.sources.warnings(d.follower.Status())...)
-	}
-	warnings = append(warnings, d.board.Warnings()...)
-	d.updating.Lock()
-	defer d.updating.Unlock()
-	if d.reloadErr != nil {
-		warnings = append(warnings, health.Warning{Name: "reload failed", Detail: d.reloadErr.Error(), Remedy: "mend the file, and reload again"})
-	}
-	return warnings
-}
+var reloadFails = health.Warning{Name: "reload failed", Remedy: "mend the file, and reload again"}
 
 // Bans writes the record of each ban in force.
-func (d *Daemon) Bans(w io.Writer) error { return d.engine.WriteBans(w) }
+func (d *Daemon) Bans(w io.Writer) error { return d.pipeline.Ledger.WriteBans(w) }
 
 // Ban makes a ban by hand.
 func (d *Daemon) Ban(ctx context.Context, req control.BanRequest) (record.Record, error) {
-	return d.engine.Ban(ctx, req)
+	return d.pipeline.Ban(ctx, req)
 }
 
 // Unban lifts bans by hand.
-func (d *Daemon) Unban(req control.UnbanRequest) ([]netip.Prefix, error) { return d.engine.Unban(req) }
+func (d *Daemon) Unban(req control.UnbanRequest) ([]netip.Prefix, error) {
+	return d.pipeline.Unban(req)
+}
 
 // Lists describes the lists, after downloading them all if update is set.
 func (d *Daemon) Lists(ctx context.Context, update bool) ([]control.List, error) {
-	cfg := d.engine.Config()
 	if update {
 		d.lists.Refresh(ctx, true)
-		d.refresh()
+		d.takeUpLists()
+		_ = d.pipeline.AwaitKernel() // A warning says if it is behind.
 	}
-	return cfg.ListStatus(d.lists.Snapshot(), time.Now()), nil
+	return d.pipeline.Config().ListStatus(d.lists.Snapshot(), time.Now()), nil
+}
+
+// Reload reads the configuration and rules again, and applies all or nothing.
+func (d *Daemon) Reload() error {
+	d.updating.Lock()
+	defer d.updating.Unlock()
+	cfg, err := config.Load(d.opts.Flags)
+	if err == nil {
+		err = d.pipeline.Config().NeedsRestart(cfg)
+	}
+	d.board.Report(reloadFails, err)
+	if err != nil {
+		d.opts.Log.Error("reload failed, and the running rules stay in force", "error", err)
+		return fmt.Errorf("reload failed, and the running rules stay in force: %w", err)
+	}
+	d.lists.Want(cfg.Lists(), cfg.Offline)
+	d.pipeline.Update(func(in *Inputs) { in.Config, in.Lists = cfg, d.lists.Snapshot() })
+	d.follower.Update(d.sources.choose(cfg))
+	d.deny.Configure(d.denyFiles(cfg))
+	if d.fleet != nil {
+		d.fleet.SetMaxBan(cfg.Fleet.MaxBan)
+	}
+	_ = d.pipeline.AwaitKernel() // A warning says if it is behind.
+	d.opts.Log.Info("reloaded", "logs", d.sources.describe(), "ports", cfg.Ports)
+	d.untidy.Store(true)
+	return nil
 }

@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
-	"net/netip"
+	"net/http"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,15 +20,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/engine"
 	"spoofwall/agent/health"
 	"spoofwall/agent/identity/ranges"
 	"spoofwall/agent/input/follow"
-	"spoofwall/agent/ledger/banlog"
-	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/ledger"
+	"spoofwall/agent/output/console"
 	"spoofwall/agent/output/denyfile"
 	"spoofwall/agent/output/fleet"
-	"spoofwall/agent/record"
+	"spoofwall/agent/output/kernel"
 	"spoofwall/agent/serve"
 	"spoofwall/agent/serve/control"
 	"spoofwall/agent/serve/metrics"
@@ -46,7 +45,9 @@ type Options struct {
 	Version   string
 	Log       *slog.Logger
 	// Records, if set, gets a copy of the ban log's lines.
-	Records io.Writer
+	Records *console.Writer
+	// Messages, if set, is where Log writes.
+	Messages *console.Writer
 	// Reloads asks for a reload with each value.
 	Reloads <-chan os.Signal
 }
@@ -57,22 +58,19 @@ type Daemon struct {
 	started time.Time
 	cleanup []func()
 
-	engine   *engine.Engine
-	lists    *ranges.Store
-	sources  *sources
-	follower *follow.Follower
-	deny     *denyfile.Mirror
-	fleet    *fleet.Member // nil on a server that stands alone
-	servers  []func(context.Context) error
-	board    health.Board
-	outbox   *Outbox
+	board     health.Board
+	pipeline  *Pipeline
+	announcer *console.Announcer
+	lists     *ranges.Store
+	sources   *sources
+	follower  *follow.Follower
+	deny      *denyfile.Mirror
+	fleet     *fleet.Member // nil on a server that stands alone
+	servers   []func(context.Context) error
 
-	// updating makes reloads and other updates take turns, and guards the rest.
-	updating  sync.Mutex
-	own       []netip.Addr
-	reloadErr error
-
-	frugal bool
+	updating   sync.Mutex  // makes reloads and other updates take turns
+	untidy     atomic.Bool // loading has left memory to hand back
+	ownChanges *ledger.Feed[[]byte]
 }
 
 // Run protects the server until ctx ends, or standard input does when it is
@@ -84,41 +82,29 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	d := &Daemon{opts: opts, started: time.Now(), outbox: NewOutbox()}
+	d := &Daemon{opts: opts, started: time.Now()}
 	defer d.close()
-	d.beFrugal(true)
+	collectEarly(true)
+	d.untidy.Store(true)
 	if err := d.open(ctx, cfg); err != nil {
 		return err
 	}
 	// A new log starts at its end. Unless that place is saved now, the start
 	// after an early kill would choose a later one, and skip the lines between.
-	d.engine.Checkpoint(d.follower.Positions(), false)
+	d.checkpoint()
 
-	tasks, ctx := errgroup.WithContext(ctx)
-	context.AfterFunc(ctx, stop)
-	tasks.Go(func() error {
-		defer stop()
-		return d.read(ctx)
-	})
-	firstAttempt := make(chan struct{})
-	background := []func(){
-		d.engine.Run,
-		func() { d.refreshLists(ctx, firstAttempt) },
-		func() { d.becomeReady(ctx, firstAttempt) },
-		func() { d.watch(ctx) },
-		func() { d.deny.Run(ctx) },
-	}
+	// The outputs stop after all else, so that they see every record.
+	outputsCtx, stopOutputs := context.WithCancel(context.WithoutCancel(ctx))
+	var outputs sync.WaitGroup
+	outputs.Go(func() { d.announcer.Run(outputsCtx) })
+	outputs.Go(func() { d.deny.Run(outputsCtx) })
 	if d.fleet != nil {
-		background = append(background, func() { d.fleet.Run(ctx, d.engine, d.outbox) })
+		outputs.Go(func() { d.fleet.Run(outputsCtx, d.pipeline.Ledger, d.ownChanges) })
 	}
-	for _, task := range background {
-		tasks.Go(func() error { task(); return nil })
-	}
-	for _, server := range d.servers {
-		tasks.Go(func() error { return server(ctx) })
-	}
-	err = tasks.Wait()
-	d.engine.Checkpoint(d.follower.Positions(), true)
+	err = d.work(ctx, stop)
+	stopOutputs()
+	d.pipeline.Checkpoint(d.follower.Positions(), true)
+	outputs.Wait()
 	if opts.DryRun || !cfg.Nftables {
 		opts.Log.Info("stopped")
 	} else {
@@ -126,6 +112,33 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	return err
 }
+
+// work runs the stages and servers until ctx ends or one of them stops it.
+func (d *Daemon) work(ctx context.Context, stop func()) error {
+	tasks, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, stop)
+	tasks.Go(func() error {
+		defer stop()
+		return d.read(ctx)
+	})
+	firstAttempt := make(chan struct{})
+	for _, task := range []func(){
+		d.pipeline.Run,
+		func() { d.refreshLists(ctx, firstAttempt) },
+		func() { d.becomeReady(ctx, firstAttempt) },
+		func() { d.followChanges(ctx) },
+		func() { d.watchHealth(ctx) },
+		func() { every(ctx, time.Second, d.checkpoint) },
+	} {
+		tasks.Go(func() error { task(); return nil })
+	}
+	for _, server := range d.servers {
+		tasks.Go(func() error { return server(ctx) })
+	}
+	return tasks.Wait()
+}
+
+func (d *Daemon) checkpoint() { d.pipeline.Checkpoint(d.follower.Positions(), false) }
 
 func (d *Daemon) onClose(fn func()) { d.cleanup = append(d.cleanup, fn) }
 
@@ -137,7 +150,7 @@ func (d *Daemon) close() {
 
 // open gets hold of all that can be refused, and only then changes the kernel.
 func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
-	kernel, err := d.openKernel(cfg)
+	filter, err := d.openFirewall(cfg)
 	if err != nil {
 		return err
 	}
@@ -148,47 +161,51 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
-	store, log, err := d.openFiles(place)
+	book, err := openLedger(place, d.opts.DryRun, &d.board, d.opts.Log)
 	if err != nil {
 		return err
 	}
+	d.onClose(book.Close)
+	d.announcer = &console.Announcer{Entries: book.Entries(), Log: d.opts.Log, Board: &d.board, Records: d.opts.Records, Messages: d.opts.Messages}
 	if err := d.listen(cfg, place); err != nil {
 		return err
 	}
 	if cfg.Fleet.Redis != "" && !d.opts.DryRun {
+		d.ownChanges = book.OwnChanges()
 		if d.fleet, err = fleet.New(cfg.Fleet.Settings(), &d.board, d.opts.Log); err != nil {
 			return err
 		}
 	}
 	d.lists = ranges.NewStore(ranges.Options{ReadDirs: []string{ListsDir(cfg.StateDir)}, SaveDir: ListsDir(place.dir), Log: d.opts.Log})
 	d.lists.Want(cfg.Lists(), cfg.Offline)
-	if d.own, err = config.OwnAddrs(); err != nil {
+	own, err := config.OwnAddrs()
+	if err != nil {
 		return fmt.Errorf("find this host's addresses: %w", err)
 	}
 
 	d.sources = newSources(d.opts.Log)
 	d.follower, err = follow.New(follow.Options{Sources: d.sources.choose(cfg), FromStart: d.opts.FromStart,
-		Saved: engine.SavedPositions(store), Open: d.sources.open, Log: d.opts.Log})
+		Saved: savedPositions(book), Open: d.sources.open, Log: d.opts.Log})
 	if err != nil {
 		return err
 	}
-	d.engine, err = engine.New(ctx, engine.Options{Config: cfg, Lists: d.lists.Snapshot(), Own: d.own, State: store, BanLog: log,
-		Kernel: kernel, DryRun: d.opts.DryRun, Log: d.opts.Log, OnRecord: d.onRecord})
+	d.pipeline, err = NewPipeline(ctx, PipelineOptions{Inputs: Inputs{cfg, d.lists.Snapshot(), own}, Ledger: book,
+		Filter: filter, DryRun: d.opts.DryRun, Board: &d.board, Log: d.opts.Log})
 	if err != nil {
 		return err
 	}
-	d.sources.engine = d.engine
-	d.deny = denyfile.New(d.engine, &d.board)
+	d.sources.engine = d.pipeline
+	d.deny = denyfile.New(book, &d.board)
 	d.deny.Configure(d.denyFiles(cfg))
 	return nil
 }
 
-// openKernel returns nil if this daemon drops no packets.
-func (d *Daemon) openKernel(cfg *config.Config) (kernel engine.Kernel, err error) {
+// openFirewall returns nil if this daemon drops no packets.
+func (d *Daemon) openFirewall(cfg *config.Config) (kernel.Filter, error) {
 	if !cfg.Nftables || d.opts.DryRun {
 		return nil, nil
 	}
-	fw, err := firewall.Open()
+	fw, err := claimFirewall()
 	if err != nil {
 		return nil, err
 	}
@@ -196,18 +213,16 @@ func (d *Daemon) openKernel(cfg *config.Config) (kernel engine.Kernel, err error
 	return fw, nil
 }
 
-func (d *Daemon) openFiles(at place) (*state.Store, *banlog.Writer, error) {
-	store, err := state.Open(statePath(at.dir, d.opts.DryRun))
+// claimFirewall fails if another spoofwall has the table.
+func claimFirewall() (*firewall.Firewall, error) {
+	fw, err := firewall.Open()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	d.onClose(store.Close)
-	log, err := banlog.Open(at.banLog)
-	d.onClose(log.Close)
-	if errors.Is(err, syscall.ENOSPC) {
-		err = nil // Existing bans can be enforced and lifted all the same.
+	if err := fw.Claim(); err != nil {
+		return nil, errors.Join(err, fw.Close())
 	}
-	return store, log, err
+	return fw, nil
 }
 
 func (d *Daemon) listen(cfg *config.Config, at place) error {
@@ -219,9 +234,7 @@ func (d *Daemon) listen(cfg *config.Config, at place) error {
 			return err
 		default:
 			d.onClose(func() { listener.Close() })
-			d.servers = append(d.servers, func(ctx context.Context) error {
-				return serve.Run(ctx, listener, control.Handler(d), serve.ControlLimits)
-			})
+			d.serve(listener, control.Handler(d), serve.ControlLimits)
 		}
 	}
 	if cfg.Metrics != "" && at.socket != "" {
@@ -230,11 +243,13 @@ func (d *Daemon) listen(cfg *config.Config, at place) error {
 			return fmt.Errorf("serve metrics: %w; choose another address under metrics", err)
 		}
 		d.onClose(func() { listener.Close() })
-		d.servers = append(d.servers, func(ctx context.Context) error {
-			return serve.Run(ctx, listener, metrics.Handler(d.Status), serve.MetricsLimits)
-		})
+		d.serve(listener, metrics.Handler(d.Status), serve.MetricsLimits)
 	}
 	return nil
+}
+
+func (d *Daemon) serve(listener net.Listener, handler http.Handler, limits serve.Limits) {
+	d.servers = append(d.servers, func(ctx context.Context) error { return serve.Run(ctx, listener, handler, limits) })
 }
 
 func (d *Daemon) denyFiles(cfg *config.Config) []denyfile.File {
@@ -244,23 +259,19 @@ func (d *Daemon) denyFiles(cfg *config.Config) []denyfile.File {
 	return cfg.MirroredFiles()
 }
 
-func (d *Daemon) onRecord(r *record.Record, line []byte) {
-	if d.opts.Records != nil {
-		_, _ = d.opts.Records.Write(line) // The ban log has it.
-	}
-	if d.fleet != nil && r.Origin == "" && (r.Event == record.BanEvent || r.Event == record.UnbanEvent) {
-		d.outbox.Publish(line)
-	}
-}
-
 // read follows the logs. When standard input ends, the claims in it are seen
 // through their first lookup.
 func (d *Daemon) read(ctx context.Context) error {
 	err := d.follower.Run(ctx)
-	for err == nil && ctx.Err() == nil && d.engine.Busy() {
+	for err == nil && ctx.Err() == nil && d.checking() {
 		time.Sleep(5 * time.Millisecond)
 	}
 	return err
+}
+
+func (d *Daemon) checking() bool {
+	checking, _ := d.pipeline.Open()
+	return checking > 0
 }
 
 // becomeReady lets claims be decided, once the lists of CDNs have had their chance.
@@ -272,11 +283,11 @@ func (d *Daemon) becomeReady(ctx context.Context, firstAttempt <-chan struct{}) 
 		case <-ctx.Done():
 			return
 		}
-		d.refresh()
+		d.takeUpLists()
 	}
+	d.pipeline.Start()
 	<-d.deny.Started()
-	d.engine.Start()
-	cfg := d.engine.Config()
+	cfg := d.pipeline.Config()
 	message := "ready"
 	if d.opts.DryRun {
 		message = "ready (dry run: nobody is banned)"

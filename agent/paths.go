@@ -1,13 +1,21 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"spoofwall/agent/config"
+	"spoofwall/agent/health"
+	"spoofwall/agent/input/follow"
+	"spoofwall/agent/ledger"
 	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/review/history"
 	"spoofwall/agent/serve/control"
 )
 
@@ -50,4 +58,36 @@ func (d *Daemon) claimPlace(cfg *config.Config) (place, error) {
 func isRunning(cfg *config.Config) bool {
 	_, err := control.Client{Path: cfg.ControlSocket}.Status(context.Background())
 	return !errors.Is(err, control.ErrNotRunning)
+}
+
+func openLedger(at place, dryRun bool, board *health.Board, log *slog.Logger) (*ledger.Ledger, error) {
+	return ledger.Open(ledger.Options{StatePath: statePath(at.dir, dryRun), BanLogPath: at.banLog, Copies: banLogCopies(at.banLog),
+		DryRun: dryRun, Board: board, Log: log})
+}
+
+// banLogCopies are the rotated copies of the ban log at a path.
+type banLogCopies string
+
+func (c banLogCopies) Paths() []string {
+	paths, _ := history.Files(string(c)) // With no copies there is nothing to recover from.
+	return slices.DeleteFunc(paths, func(path string) bool { return path == string(c) })
+}
+
+func (banLogCopies) Read(path string, each func(line []byte)) error {
+	reader, err := follow.OpenFinished(path)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for buf := make([]byte, follow.BlockSize); err == nil; {
+		var block []byte
+		block, err = reader.Next(buf)
+		for line := range bytes.Lines(block) {
+			each(line)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }

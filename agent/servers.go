@@ -35,7 +35,7 @@ func (s *sources) adopt(plan *config.Plan) []follow.Source {
 func (d *Daemon) findLogs(thorough bool) {
 	d.updating.Lock()
 	defer d.updating.Unlock()
-	cfg, plan := d.engine.Config(), d.sources.plan.Load()
+	cfg, plan := d.pipeline.Config(), d.sources.plan.Load()
 	if !cfg.ReadLogs {
 		return
 	}

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/engine"
 	"spoofwall/agent/health"
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/input/sift"
@@ -30,7 +29,7 @@ const recentLines = 20
 // sources feeds each followed log to the engine, and keeps count.
 type sources struct {
 	log     *slog.Logger
-	engine  *engine.Engine
+	engine  *Pipeline
 	sifters sync.Pool
 
 	plan   atomic.Pointer[config.Plan]

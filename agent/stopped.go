@@ -8,12 +8,10 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
-	"sync"
-	"time"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/engine"
-	"spoofwall/agent/identity/ranges"
+	"spoofwall/agent/health"
+	"spoofwall/agent/ledger"
 	"spoofwall/agent/ledger/state"
 	"spoofwall/agent/output/denyfile"
 	"spoofwall/agent/serve/control"
@@ -27,49 +25,41 @@ type Stopped struct{ Config *config.Config }
 // Bans writes the record of each ban in force. The damage is what is wrong with
 // the state, if it could be read only in part.
 func (s Stopped) Bans(w io.Writer) (damage, err error) {
-	store, err := state.Read(statePath(s.Config.StateDir, false))
+	damage, err = ledger.ReadBans(statePath(s.Config.StateDir, false), w)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
-		return nil, err
 	}
-	defer store.Close()
-	now := time.Now()
-	return store.Damage, engine.WriteRecords(w, store, new(sync.Mutex), func(ban state.Ban) bool { return ban.Active(now) })
+	return damage, err
 }
 
-// Unban lifts bans through the same code as the daemon would.
-func (s Stopped) Unban(ctx context.Context, req control.UnbanRequest, log *slog.Logger) ([]netip.Prefix, error) {
+// Unban lifts bans in the ledger, and takes just those out of the kernel and the deny files.
+func (s Stopped) Unban(_ context.Context, req control.UnbanRequest, log *slog.Logger) ([]netip.Prefix, error) {
 	cfg := s.Config
 	if _, err := os.Stat(statePath(cfg.StateDir, false)); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	d := &Daemon{opts: Options{Log: log}}
-	defer d.close()
-	kernel, err := d.openKernel(cfg)
+	lock, err := state.Lock(cfg.StateDir)
 	if err != nil {
 		return nil, err
 	}
-	place, err := d.claimPlace(cfg)
+	defer lock.Close()
+	var fw *firewall.Firewall
+	if cfg.Nftables {
+		if fw, err = claimFirewall(); err != nil {
+			return nil, err
+		}
+		defer fw.Close()
+	}
+	book, err := openLedger(place{dir: cfg.StateDir, banLog: cfg.BanLog}, false, new(health.Board), log)
 	if err != nil {
 		return nil, err
 	}
-	store, banLog, err := d.openFiles(place)
-	if err != nil {
-		return nil, err
+	defer book.Close()
+	lifted, err := book.Unban(req.Target, req.All)
+	if fw != nil {
+		err = errors.Join(err, fw.Lift(lifted))
 	}
-	lists := ranges.NewStore(ranges.Options{ReadDirs: []string{ListsDir(cfg.StateDir)}})
-	lists.Want(cfg.Lists(), true)
-	own, err := config.OwnAddrs()
-	if err != nil {
-		return nil, err
-	}
-	e, err := engine.New(ctx, engine.Options{Config: cfg, Lists: lists.Snapshot(), Own: own, State: store, BanLog: banLog, Kernel: kernel, Log: log})
-	if err != nil {
-		return nil, err
-	}
-	lifted, err := e.Unban(req)
-	return lifted, errors.Join(err, store.Flush())
+	return lifted, errors.Join(err, denyfile.Remove(cfg.MirroredFiles(), lifted), book.Sync())
 }
 
 // Cleanup ends all enforcement, and leaves the state as it is.
@@ -85,7 +75,7 @@ func (s Stopped) Cleanup(keepTable bool) error {
 	if keepTable {
 		return err
 	}
-	fw, openErr := firewall.Open()
+	fw, openErr := claimFirewall()
 	if openErr != nil {
 		return openErr
 	}

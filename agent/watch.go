@@ -2,10 +2,10 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -21,69 +21,61 @@ const manyBans = 100_000
 func (d *Daemon) refreshLists(ctx context.Context, firstAttempt chan<- struct{}) {
 	d.lists.Refresh(ctx, false)
 	close(firstAttempt)
-	for ticker := time.Tick(2 * time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker:
-			d.lists.Refresh(ctx, false)
-		}
-	}
+	every(ctx, 2*time.Second, func() { d.lists.Refresh(ctx, false) })
 }
 
-// watch does the daemon's slow, regular work.
-func (d *Daemon) watch(ctx context.Context) {
-	var warnings []health.Warning
-	ticker := time.Tick(time.Second)
+// followChanges takes up reloads, new lists, and changes of the host and its web servers.
+func (d *Daemon) followChanges(ctx context.Context) {
 	defer d.sources.edits.Close()
-	for ticks, untidy := 0, true; ; {
+	for often, seldom := time.Tick(time.Second), time.Tick(5*time.Second); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-d.opts.Reloads:
 			_ = d.Reload() // It logs its own error.
-			untidy = true
 		case <-d.lists.Changed():
 			time.Sleep(20 * time.Millisecond) // Downloads end in bunches.
-			d.refresh()
-			untidy = true
+			d.takeUpLists()
 		case <-d.sources.edits.Changed():
 			d.findLogs(false)
-		case <-ticker:
-			d.engine.Checkpoint(d.follower.Positions(), false)
-			warnings = d.logChanges(warnings, d.warnings())
-			// This has been through the engine's lock, so the daemon is not stuck.
-			notify(systemd.SdNotifyWatchdog)
-			if ticks++; ticks%5 == 0 {
-				d.lookAround()
-			}
-			d.findLogs(ticks%5 == 0)
-			d.tuneMemory(untidy)
-			untidy = false
+		case <-often:
+			d.findLogs(false)
+		case <-seldom:
+			d.takeUpHost()
+			d.findLogs(true)
 		}
 	}
 }
 
-// tuneMemory hands back what loading left behind.
-func (d *Daemon) tuneMemory(untidy bool) {
-	if untidy {
-		debug.FreeOSMemory()
-	}
-	d.beFrugal(d.engine.Size() > manyBans)
+// watchHealth logs the warnings as they come and go, and tells systemd that the daemon lives.
+func (d *Daemon) watchHealth(ctx context.Context) {
+	var warnings []health.Warning
+	every(ctx, time.Second, func() {
+		warnings = d.logChanges(warnings, d.warnings())
+		// This has been through the locks of the cases and the ledger, so neither is stuck.
+		notify(systemd.SdNotifyWatchdog)
+		if d.untidy.Swap(false) {
+			debug.FreeOSMemory()
+		}
+		collectEarly(d.pipeline.Ledger.Size() > manyBans)
+	})
 }
 
-// beFrugal makes the collector run sooner, for while the state loads and while
-// there are many bans. They hold no pointers, so that costs little, and the heap
-// would otherwise grow to twice their size.
-func (d *Daemon) beFrugal(frugal bool) {
-	if frugal != d.frugal && os.Getenv("GOGC") == "" {
-		percent := 100
-		if d.frugal = frugal; frugal {
-			percent = 25
-		}
+// collectEarly makes the garbage collector run sooner, for while the state loads
+// and while there are many bans. They hold no pointers, so that costs little, and
+// the heap would otherwise grow to twice their size.
+func collectEarly(early bool) {
+	percent := 100
+	if early {
+		percent = 25
+	}
+	// Setting it stops the world, so it is set only when it changes.
+	if os.Getenv("GOGC") == "" && gcPercent.Swap(int32(percent)) != int32(percent) {
 		debug.SetGCPercent(percent)
 	}
 }
+
+var gcPercent atomic.Int32
 
 // logChanges logs each warning when it comes and when it goes.
 func (d *Daemon) logChanges(before, now []health.Warning) []health.Warning {
@@ -103,45 +95,20 @@ func (d *Daemon) logChanges(before, now []health.Warning) []health.Warning {
 	return now
 }
 
-// refresh puts the lists as they are now in force.
-func (d *Daemon) refresh() {
-	d.updating.Lock()
-	defer d.updating.Unlock()
-	d.engine.Update(d.engine.Config(), d.lists.Snapshot(), d.own)
+// takeUpLists puts the lists as they are now in force.
+func (d *Daemon) takeUpLists() {
+	d.pipeline.Update(func(in *Inputs) { in.Lists = d.lists.Snapshot() })
+	d.untidy.Store(true)
 }
 
-// lookAround takes up what changes without a reload: the host's addresses and
-// resolvers.
-func (d *Daemon) lookAround() {
+// takeUpHost does that for what changes on the host without a reload: its
+// addresses and resolvers.
+func (d *Daemon) takeUpHost() {
 	d.updating.Lock()
 	defer d.updating.Unlock()
-	cfg := d.engine.Config()
-	next := cfg.WithSystemResolvers()
-	if own, err := config.OwnAddrs(); err == nil && (next != cfg || !slices.Equal(own, d.own)) {
-		d.own = own
-		d.engine.Update(next, d.lists.Snapshot(), own)
+	in := d.pipeline.current.Load()
+	cfg := in.Config.WithSystemResolvers()
+	if own, err := config.OwnAddrs(); err == nil && (cfg != in.Config || !slices.Equal(own, in.Own)) {
+		d.pipeline.Update(func(in *Inputs) { in.Config, in.Own = cfg, own })
 	}
-}
-
-// Reload reads the configuration and rules again, and applies all or nothing.
-func (d *Daemon) Reload() error {
-	d.updating.Lock()
-	defer d.updating.Unlock()
-	cfg, err := config.Load(d.opts.Flags)
-	if err == nil {
-		err = d.engine.Config().NeedsRestart(cfg)
-	}
-	if d.reloadErr = err; err != nil {
-		d.opts.Log.Error("reload failed, and the running rules stay in force", "error", err)
-		return fmt.Errorf("reload failed, and the running rules stay in force: %w", err)
-	}
-	d.lists.Want(cfg.Lists(), cfg.Offline)
-	d.engine.Update(cfg, d.lists.Snapshot(), d.own)
-	d.follower.Update(d.sources.choose(cfg))
-	d.deny.Configure(d.denyFiles(cfg))
-	if d.fleet != nil {
-		d.fleet.SetMaxBan(cfg.Fleet.MaxBan)
-	}
-	d.opts.Log.Info("reloaded", "logs", d.sources.describe(), "ports", cfg.Ports)
-	return nil
 }

@@ -36,8 +36,8 @@ func (j *Judge) Recall(addr netip.Addr, robot *rules.Robot, now time.Time) (know
 	return verify.Lookup{}, robot.Rule().UsesDNS() || identity == record.Impostor && robot.Bans()
 }
 
-// History is what the caller has seen of a claim beyond one request.
-type History struct {
+// Conduct is what the caller has seen of a claim beyond one request.
+type Conduct struct {
 	// Reached is true once the rule's number of requests fell within its window.
 	Reached      bool
 	KeepsFailing bool
@@ -47,7 +47,7 @@ type History struct {
 }
 
 // Decide judges a claim, and returns the record of it.
-func (j *Judge) Decide(c *record.Claim, robot *rules.Robot, dns verify.Lookup, h History, now time.Time) record.Record {
+func (j *Judge) Decide(c *record.Claim, robot *rules.Robot, dns verify.Lookup, h Conduct, now time.Time) record.Record {
 	target := record.Single(c.Addr)
 	guard := j.Gate.Guard(target, true, now)
 	if !guard.Covers() && len(dns.Confirmed) > 0 {

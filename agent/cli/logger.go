@@ -14,7 +14,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/journal"
 
-	"spoofwall/agent/engine"
+	"spoofwall/agent/output/console"
 	"spoofwall/agent/review/report"
 )
 
@@ -27,9 +27,10 @@ type lineHandler struct {
 	attrs   []slog.Attr
 }
 
-func newLogger(w io.Writer) *slog.Logger {
+// newLogger writes to w, which leads to stderr.
+func newLogger(w, stderr io.Writer) *slog.Logger {
 	toJournal, _ := journal.StderrIsJournalStream()
-	return slog.New(&lineHandler{mu: new(sync.Mutex), w: w, journal: toJournal && w == io.Writer(os.Stderr)})
+	return slog.New(&lineHandler{mu: new(sync.Mutex), w: w, journal: toJournal && stderr == io.Writer(os.Stderr)})
 }
 
 func (h *lineHandler) Enabled(_ context.Context, level slog.Level) bool {
@@ -51,7 +52,7 @@ func (h *lineHandler) Handle(_ context.Context, r slog.Record) error {
 		priority, label = journal.PriErr, "error: "
 	case r.Level >= slog.LevelWarn:
 		priority, label = journal.PriWarning, "warning: "
-	case r.Level >= engine.Notice:
+	case r.Level >= console.Notice:
 		priority = journal.PriNotice
 	}
 	line := make([]byte, 0, 256)

@@ -9,6 +9,7 @@ import (
 
 	"spoofwall/agent"
 	"spoofwall/agent/config"
+	"spoofwall/agent/output/console"
 	"spoofwall/agent/review/report"
 	"spoofwall/agent/serve/control"
 )
@@ -32,9 +33,12 @@ the ban log is printed too.` + exitCodes("stopped as asked", "could not start"),
 			signal.Notify(reloads, syscall.SIGHUP)
 			defer signal.Stop(reloads)
 			a.flags.Logs = args
-			opts.Flags, opts.Version, opts.Log, opts.Reloads = a.flags, Version(), newLogger(a.stderr), reloads
+			opts.Messages = console.NewWriter(a.stderr)
+			defer opts.Messages.Close()
+			opts.Flags, opts.Version, opts.Log, opts.Reloads = a.flags, Version(), newLogger(opts.Messages, a.stderr), reloads
 			if a.json {
-				opts.Records = cmd.OutOrStdout()
+				opts.Records = console.NewWriter(cmd.OutOrStdout())
+				defer opts.Records.Close()
 			}
 			return agent.Run(cmd.Context(), opts)
 		},

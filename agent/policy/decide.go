@@ -74,7 +74,23 @@ func NextCheck(age time.Duration) time.Duration {
 	}
 }
 
-// Backoff is the pause after a number of attempts that decided nothing.
-func Backoff(attempts int) time.Duration {
-	return min(time.Second<<min(attempts, 10), 5*time.Minute)
+// Backoff is the growing pause between attempts that decide nothing.
+type Backoff struct{ doublings int }
+
+const (
+	longestPause = 5 * time.Minute
+	maxDoublings = 10
+)
+
+// Next returns the pause after one more attempt.
+func (b *Backoff) Next() time.Duration {
+	pause := min(time.Second<<b.doublings, longestPause)
+	b.doublings = min(b.doublings+1, maxDoublings)
+	return pause
 }
+
+// SkipToLongest is for an attempt whose outcome time alone will not change.
+func (b *Backoff) SkipToLongest() { b.doublings = maxDoublings }
+
+// Shorten is for when what the attempts wait for may have come.
+func (b *Backoff) Shorten() { b.doublings = min(b.doublings, 3) }

@@ -1,12 +1,11 @@
 package policy
 
 import (
-	"iter"
-	"maps"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"spoofwall/agent/record"
 )
@@ -16,6 +15,8 @@ const (
 	ProofStands = 24 * time.Hour
 	// ProofProtects is how long it keeps its address from being banned.
 	ProofProtects = 7 * 24 * time.Hour
+	// MaxProofs is how many are kept. The oldest gives way.
+	MaxProofs = 200_000
 )
 
 // Proof is the fact that an address once belonged to some operator.
@@ -27,62 +28,95 @@ type Proof struct {
 	Resolver netip.AddrPort `json:"resolver,omitzero"`
 }
 
-// Proofs are the addresses that have been proven. Only an operator can add to
-// them, so they need no bound. The zero value is empty. It is safe for
-// concurrent use.
+// Proofs are the addresses that have been proven. The zero value is empty. It
+// is safe for concurrent use.
 type Proofs struct {
 	mu        sync.RWMutex
-	byAddr    map[netip.Addr]Proof
-	byNetwork map[netip.Prefix][]netip.Addr
+	byAddr    *simplelru.LRU[netip.Addr, Proof]
+	byNetwork map[netip.Prefix]map[netip.Addr]struct{}
+	// shift is how far the clock has been set. Proofs are kept as if it never had been.
+	shift time.Duration
 }
 
-// Put adds or renews a proof.
-func (p *Proofs) Put(addr netip.Addr, proof Proof) {
+// Put adds or renews a proof. It returns the address whose proof gave way, if any.
+func (p *Proofs) Put(addr netip.Addr, proof Proof) (dropped netip.Addr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.byAddr == nil {
-		p.byAddr, p.byNetwork = map[netip.Addr]Proof{}, map[netip.Prefix][]netip.Addr{}
+		p.byAddr, _ = simplelru.NewLRU(MaxProofs, p.unindex)
+		p.byNetwork = map[netip.Prefix]map[netip.Addr]struct{}{}
 	}
-	if _, known := p.byAddr[addr]; !known {
-		if network, ok := record.Network(addr); ok {
-			p.byNetwork[network] = append(p.byNetwork[network], addr)
+	if p.byAddr.Len() == MaxProofs && !p.byAddr.Contains(addr) {
+		dropped, _, _ = p.byAddr.RemoveOldest()
+	}
+	if network, ok := record.Network(addr); ok {
+		if p.byNetwork[network] == nil {
+			p.byNetwork[network] = map[netip.Addr]struct{}{}
 		}
+		p.byNetwork[network][addr] = struct{}{}
 	}
-	p.byAddr[addr] = proof
+	proof.At = proof.At.Add(-p.shift)
+	p.byAddr.Add(addr, proof)
+	return dropped
+}
+
+func (p *Proofs) unindex(addr netip.Addr, _ Proof) {
+	network, _ := record.Network(addr)
+	delete(p.byNetwork[network], addr)
+	if len(p.byNetwork[network]) == 0 {
+		delete(p.byNetwork, network)
+	}
 }
 
 // Delete forgets a proof.
 func (p *Proofs) Delete(addr netip.Addr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.byAddr, addr)
-	network, _ := record.Network(addr)
-	if rest := slices.DeleteFunc(p.byNetwork[network], func(a netip.Addr) bool { return a == addr }); len(rest) > 0 {
-		p.byNetwork[network] = rest
-	} else {
-		delete(p.byNetwork, network)
+	if p.byAddr != nil {
+		p.byAddr.Remove(addr)
 	}
+}
+
+// Shift moves every proof along with a step of the clock.
+func (p *Proofs) Shift(by time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.shift += by
 }
 
 // Within returns a proof that still protects an address in the target.
 func (p *Proofs) Within(target netip.Prefix, now time.Time) (Proof, bool) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	addrs := []netip.Addr{target.Addr()}
-	if !target.IsSingleIP() {
-		addrs = p.byNetwork[target]
+	if target.IsSingleIP() {
+		return p.protecting(target.Addr(), now)
 	}
-	for _, addr := range addrs {
-		if proof, ok := p.byAddr[addr]; ok && now.Sub(proof.At) < ProofProtects {
+	for addr := range p.byNetwork[target] {
+		if proof, ok := p.protecting(addr, now); ok {
 			return proof, true
 		}
 	}
 	return Proof{}, false
 }
 
-// All yields every proof, expired ones too.
-func (p *Proofs) All() iter.Seq2[netip.Addr, Proof] {
+func (p *Proofs) protecting(addr netip.Addr, now time.Time) (Proof, bool) {
+	if p.byAddr == nil {
+		return Proof{}, false
+	}
+	proof, ok := p.byAddr.Peek(addr)
+	if !ok || now.Sub(proof.At)-p.shift >= ProofProtects {
+		return Proof{}, false
+	}
+	proof.At = proof.At.Add(p.shift)
+	return proof, true
+}
+
+// Addrs returns every address that has a proof, expired ones too.
+func (p *Proofs) Addrs() []netip.Addr {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	return maps.All(maps.Clone(p.byAddr))
+	if p.byAddr == nil {
+		return nil
+	}
+	return p.byAddr.Keys()
 }

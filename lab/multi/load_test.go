@@ -16,22 +16,19 @@ import (
 
 	"spoofwall/agent"
 	"spoofwall/agent/config"
-	"spoofwall/agent/engine"
 	"spoofwall/agent/health"
-	"spoofwall/agent/ledger/banlog"
-	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/ledger"
 	"spoofwall/agent/output/fleet"
 	"spoofwall/agent/record"
 	"spoofwall/agent/serve/control"
 	"spoofwall/lab/fakedns"
 )
 
-// local is a member inside this process: the real link and engine, with its ban
+// local is a member inside this process: the real link and pipeline, with its ban
 // log and state, but no kernel. It reaches Redis through a Unix socket.
 type local struct {
-	engine *engine.Engine
-	link   *fleet.Member
-	outbox *agent.Outbox
+	pipeline *agent.Pipeline
+	link     *fleet.Member
 }
 
 func newLocalCluster(t testing.TB) *cluster {
@@ -43,32 +40,29 @@ func (c *cluster) local(name string, onRecord func(*record.Record)) local {
 	cfg, err := config.Load(config.Flags{Offline: true, Resolvers: []string{"127.0.0.1:5353"}, Path: c.write(name+"/spoofwall.yaml",
 		fmt.Sprintf("fleet:\n  redis: unix://%s\n  password_file: ../redis-password\n  name: %s\n", c.path("redis.sock"), name))})
 	c.check(err)
-	store, err := state.Open(c.path(name + "/state"))
-	c.check(err)
-	banLog, err := banlog.Open(c.path(name + "/bans.jsonl"))
-	c.check(err)
-	quiet, zone := slog.New(slog.DiscardHandler), fakedns.New()
+	quiet, board, zone := slog.New(slog.DiscardHandler), new(health.Board), fakedns.New()
 	zone.Canaries()
-	l := local{outbox: agent.NewOutbox()}
-	l.link, err = fleet.New(cfg.Fleet.Settings(), new(health.Board), quiet)
+	book, err := ledger.Open(ledger.Options{StatePath: c.path(name + "/state"), BanLogPath: c.path(name + "/bans.jsonl"), Board: board, Log: quiet})
+	c.check(err)
+	var l local
+	l.link, err = fleet.New(cfg.Fleet.Settings(), board, quiet)
 	c.check(err)
 	ctx, stop := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
-	c.Cleanup(func() { stop(); tasks.Wait(); store.Close(); banLog.Close() })
-	l.engine, err = engine.New(ctx, engine.Options{Config: cfg, State: store, BanLog: banLog, Log: quiet,
+	c.Cleanup(func() { stop(); tasks.Wait(); book.Close() })
+	l.pipeline, err = agent.NewPipeline(ctx, agent.PipelineOptions{Inputs: agent.Inputs{Config: cfg}, Ledger: book, Board: board, Log: quiet,
 		Exchange: func(_ context.Context, network string, _ netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
 			return zone.Answer(query, network == "tcp"), nil
-		},
-		OnRecord: func(r *record.Record, line []byte) {
-			if r.Origin == "" {
-				l.outbox.Publish(line)
-			}
-			onRecord(r)
 		}})
 	c.check(err)
-	l.engine.Start()
-	tasks.Go(l.engine.Run)
-	tasks.Go(func() { l.link.Run(ctx, l.engine, l.outbox) })
+	ledger.Subscribe(book, 1, func(e *ledger.Entry) (struct{}, bool) {
+		onRecord(&e.Record)
+		return struct{}{}, false
+	})
+	changes := book.OwnChanges()
+	l.pipeline.Start()
+	tasks.Go(l.pipeline.Run)
+	tasks.Go(func() { l.link.Run(ctx, book, changes) })
 	c.await(name+" is connected", func() bool { return l.link.Status().Connected })
 	return l
 }
@@ -82,11 +76,14 @@ func TestAFullOutboxLosesNoBan(t *testing.T) {
 	l := c.local("a", func(*record.Record) {})
 	// Redis stalls for less time than it takes to give up on it.
 	c.do("CLIENT", "PAUSE", 2000)
-	filler := []byte(message("unban", "203.0.113.1", -time.Hour, 0))
-	for range 50_000 {
-		l.outbox.Publish(filler)
+	for i := range 50_000 {
+		filler := record.Record{Event: record.BanEvent, IP: ip("203.0.113.1"), Reason: record.Manual}
+		if i == 10 {
+			filler.IP = ip("203.0.113.2")
+		}
+		c.check(l.pipeline.Ledger.BanByHand(&filler, time.Hour))
 	}
-	_, err := l.engine.Ban(t.Context(), byHand(ip("203.0.113.2")))
+	_, err := l.pipeline.Unban(control.UnbanRequest{Target: record.Single(ip("203.0.113.1"))})
 	c.check(err)
 	c.agree([]*server{c.join("b")}, addrs{ip("203.0.113.2")})
 }
@@ -159,7 +156,7 @@ func benchmarkFleet(b *testing.B, size, rate int) {
 			mu.Unlock()
 			member, request := members[bans%size], byHand(addr)
 			banning.Go(func() {
-				if _, err := member.engine.Ban(b.Context(), request); err != nil {
+				if _, err := member.pipeline.Ban(b.Context(), request); err != nil {
 					b.Error(err)
 				}
 			})

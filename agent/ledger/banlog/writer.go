@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -61,10 +62,17 @@ func (w *Writer) ensureOpen() error {
 	if err != nil {
 		return errors.Join(err, file.Close())
 	}
-	if w.file, w.end = file, markOf(info); info.Size() == 0 {
+	w.file, w.end = file, markOf(info)
+	if info.Size() == 0 {
 		fileowner.Inherit(w.path)
 	}
 	return w.mendTail()
+}
+
+// Holds reports whether a mark is a place in the file that a path names.
+func (m Mark) Holds(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && markOf(info).Inode == m.Inode && m.Offset <= info.Size()
 }
 
 func markOf(info os.FileInfo) Mark { return Mark{info.Sys().(*syscall.Stat_t).Ino, info.Size()} }
@@ -87,8 +95,17 @@ func (w *Writer) mendTail() error {
 	return w.append([]byte("\n")) // Someone else's text is kept.
 }
 
-// Write appends whole lines: all of them, or after an error none.
+// Write appends whole lines: all of them, or after an error none. It fails
+// rather than use the last of the room that is kept for unbans.
 func (w *Writer) Write(lines []byte) error {
+	if err := w.Probe(); err != nil {
+		return err
+	}
+	return w.append(lines)
+}
+
+// WriteUnban is Write for a record that must be kept even on a full disk.
+func (w *Writer) WriteUnban(lines []byte) error {
 	if err := w.ensureOpen(); err != nil {
 		return err
 	}
@@ -104,12 +121,17 @@ func (w *Writer) append(lines []byte) error {
 	return nil
 }
 
-// Probe reports whether a record could be written now, and leaves no trace.
+// Probe reports whether a record could be written now. It sets room aside past
+// the end of the file, where readers do not see it.
 func (w *Writer) Probe() error {
 	if err := w.ensureOpen(); err != nil {
 		return err
 	}
-	return unix.Fallocate(int(w.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, w.end.Offset, maxRecord)
+	err := unix.Fallocate(int(w.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, w.end.Offset, maxRecord)
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return &fs.PathError{Op: "write", Path: w.path, Err: err}
+	}
+	return nil // Not every file system can set room aside.
 }
 
 // End is the place after the last record.

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"net/netip"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -51,27 +52,40 @@ func (k key) target() netip.Prefix {
 }
 
 // Ban returns the latest ban of a target, or the zero Ban.
-func (s *Store) Ban(target netip.Prefix) Ban { return s.bans[keyOf(target)] }
+func (s *Store) Ban(target netip.Prefix) Ban { return s.bans[keyOf(target)].moved(s.shift) }
+
+func (b Ban) moved(by int64) Ban {
+	if b.Since != 0 {
+		b.Since += by
+	}
+	if b.Until != 0 {
+		b.Until += by
+	}
+	return b
+}
+
+// Shift moves every ban along with a step of the clock. It costs one entry,
+// however many bans there are. Their records keep the old times.
+func (s *Store) Shift(by time.Duration) {
+	s.shift += by.Milliseconds()
+	Put(s, Meta, clockShift, s.shift)
+}
+
+// Shifted returns the sum of all steps, and whether there has been any.
+func (s *Store) Shifted() (by time.Duration, ever bool) {
+	_, ever = s.notes[Meta][clockShift]
+	return time.Duration(s.shift) * time.Millisecond, ever
+}
 
 // Len is the number of targets that are banned or have strikes.
 func (s *Store) Len() int { return len(s.bans) }
 
-// Bans yields every ban. The caller may change or forget them meanwhile.
-func (s *Store) Bans() iter.Seq2[netip.Prefix, Ban] {
+// Bans yields every ban. It takes the lock that guards the Store for a thousand
+// at a time, and does not hold it while it yields.
+func (s *Store) Bans(lock sync.Locker) iter.Seq2[netip.Prefix, Ban] {
 	return func(yield func(netip.Prefix, Ban) bool) {
-		for k, ban := range s.bans {
+		for k, ban := range inTurns(lock, s.bans, func(b Ban) Ban { return b.moved(s.shift) }) {
 			if !yield(k.target(), ban) {
-				return
-			}
-		}
-	}
-}
-
-// Active yields the bans that are in force.
-func (s *Store) Active(now time.Time) iter.Seq2[netip.Prefix, Ban] {
-	return func(yield func(netip.Prefix, Ban) bool) {
-		for k, ban := range s.bans {
-			if ban.Active(now) && !yield(k.target(), ban) {
 				return
 			}
 		}
@@ -80,7 +94,8 @@ func (s *Store) Active(now time.Time) iter.Seq2[netip.Prefix, Ban] {
 
 // PutBan stores a ban with its record, which is one line of JSON.
 func (s *Store) PutBan(target netip.Prefix, ban Ban, record []byte) {
-	s.setBan(keyOf(target), ban, s.journal.append(banEntry(target, ban, record)))
+	stored := ban.moved(-s.shift)
+	s.setBan(keyOf(target), stored, s.entries.append(banEntry(target, stored, record)))
 }
 
 func (s *Store) setBan(k key, ban Ban, at span) {
@@ -106,7 +121,7 @@ func (s *Store) ForgetBan(target netip.Prefix) {
 
 // Record returns the record that was stored with a ban.
 func (s *Store) Record(ban Ban) ([]byte, error) {
-	entry, err := s.journal.read(span{ban.offset, ban.size})
+	entry, err := s.read(span{ban.offset, ban.size})
 	if start := bytes.IndexByte(entry, '{'); start >= 0 && err == nil {
 		return entry[start:], nil
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -66,13 +67,47 @@ func TestCompactionKeepsWhatCounts(t *testing.T) {
 	s.Delete(state.Position, "gone")
 	for _, compact := range []bool{false, true} {
 		if check(t, s.Flush()); compact {
-			check(t, s.Compact(now))
+			check(t, s.Compact(now, new(sync.Mutex)))
 		}
 		for _, s := range []*state.Store{s, open(t, path)} {
 			notes := maps.Collect(state.Notes[int](s, state.Position))
 			if intact(t, s) != 200 || len(notes) != 1 || notes["/var/log/a b\n.log"] != 7 || s.Bloated() == compact || s.Damage != nil {
 				t.Errorf("%d bans, notes %v, bloated %t, damage %v", s.Len(), notes, s.Bloated(), s.Damage)
 			}
+		}
+	}
+}
+
+// meddler changes the state each time that a compaction lets go of its lock.
+type meddler struct{ meddle func() }
+
+func (meddler) Lock()     {}
+func (m meddler) Unlock() { m.meddle() }
+
+func TestCompactionKeepsWhatChangesMeanwhile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state")
+	s := open(t, path)
+	fill(t, s, 100)
+	s.Shift(time.Hour)
+	turns := 0
+	for range 2 {
+		changes := 0
+		check(t, s.Compact(now, meddler{func() {
+			if changes++; changes > 20 {
+				return
+			}
+			turns++
+			fill(t, s, 100+turns)
+			s.Delete(state.Position, fmt.Sprint(turns-2))
+			state.Put(s, state.Position, fmt.Sprint(turns), turns)
+			intact(t, s)
+		}}))
+	}
+	check(t, s.Flush())
+	for _, s := range []*state.Store{s, open(t, path)} {
+		notes, want := maps.Collect(state.Notes[int](s, state.Position)), map[string]int{fmt.Sprint(turns - 1): turns - 1, fmt.Sprint(turns): turns}
+		if intact(t, s) != 100+turns || !maps.Equal(notes, want) || s.Ban(target(0)).Since != now.UnixMilli() || turns < 20 {
+			t.Errorf("%d bans and the notes %v after %d turns", s.Len(), notes, turns)
 		}
 	}
 }

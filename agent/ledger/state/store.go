@@ -1,7 +1,7 @@
 // Package state keeps what must survive a restart: bans and strikes, and notes
 // such as read offsets, proofs and undecided claims.
 //
-// The file is a journal in which the last entry for a key wins. A ban costs one
+// The file is a list of entries in which the last entry for a key wins. A ban costs one
 // append, evidence is never held in memory, and damage loses only what follows it.
 package state
 
@@ -14,6 +14,7 @@ import (
 	"iter"
 	"net/url"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -36,8 +37,12 @@ const (
 	kindBan Kind = "ban"
 )
 
-// slack is the garbage that is never worth a compaction.
-const slack = 4 << 20
+// Names of notes of the kind Meta.
+const (
+	// BanLogMark is how much of the ban log the state has taken up.
+	BanLogMark = "ban-log"
+	clockShift = "clock-shift"
+)
 
 // Store is the state. It is not safe for concurrent use.
 type Store struct {
@@ -47,10 +52,14 @@ type Store struct {
 	Damage error
 
 	path    string
-	journal *journal
-	bans    map[key]Ban
-	notes   map[Kind]map[string]span
-	live    int64 // bytes of the journal that are not superseded
+	entries *entryFile
+	// before is the file that a compaction has replaced, until nothing points into it.
+	before *entryFile
+	// shift is how far the clock has been set, in milliseconds. Bans are kept as if it never had been.
+	shift int64
+	bans  map[key]Ban
+	notes map[Kind]map[string]span
+	live  int64 // bytes of the file that are not superseded
 }
 
 // ErrLocked means that another process has the state directory.
@@ -95,35 +104,48 @@ func Read(path string) (*Store, error) {
 // A damaged file is set aside, and its good beginning is used.
 func Open(path string) (*Store, error) {
 	s := empty(path)
-	info, err := os.Stat(path)
-	if s.New = errors.Is(err, fs.ErrNotExist); s.New || err == nil && info.Size() == 0 {
-		s.journal, err = create(path)
-		return s, err
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		s.New = true
+		return s, s.begin()
 	}
 	damage := s.load(os.O_RDWR)
 	if !errors.Is(damage, errDamaged) {
 		return s, damage
 	}
+	// A second name, so that a kill never finds the state missing, which would skip its recovery.
 	aside := path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000")
-	if err := os.Rename(path, aside); err != nil {
+	if err := os.Link(path, aside); err != nil {
 		return nil, fmt.Errorf("set the damaged state aside: %w", err)
 	}
-	if s.Compact(time.Now()) != nil {
+	s.Delete(Meta, BanLogMark)
+	s.entries.pending = nil // The damaged file stays as it is.
+	var err error
+	if s.Compact(time.Now(), new(sync.Mutex)) != nil {
 		s.Close()
 		s = empty(path)
-		s.journal, err = create(path)
+		err = s.begin()
 	}
 	s.Damage = fmt.Errorf("%s was %w, and is kept as %s", path, damage, aside)
 	return s, err
 }
 
-func create(path string) (*journal, error) {
+// begin puts a state with no entries in place. It has its first line before it
+// has its name, since an empty file counts as damage.
+func (s *Store) begin() (err error) {
+	if s.entries, err = create(s.path + ".new"); err != nil {
+		return err
+	}
+	_ = s.Flush() // On a full disk, the next Flush says so.
+	return os.Rename(s.path+".new", s.path)
+}
+
+func create(path string) (*entryFile, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o640)
 	if err != nil {
 		return nil, fmt.Errorf("create the state: %w", err)
 	}
 	fileowner.Inherit(path)
-	return &journal{file: file, pending: fmt.Appendf(nil, headerFormat, Version)}, nil
+	return &entryFile{file: file, pending: fmt.Appendf(nil, headerFormat, Version)}, nil
 }
 
 func (s *Store) load(flag int) error {
@@ -133,8 +155,8 @@ func (s *Store) load(flag int) error {
 	} else if err != nil {
 		return fmt.Errorf("open the state: %w", err)
 	}
-	s.journal = &journal{file: file}
-	err = s.journal.replay(func(entry []byte, at span) bool {
+	s.entries = &entryFile{file: file}
+	err = s.entries.replay(func(entry []byte, at span) bool {
 		kind, name, value := split(entry)
 		if Kind(kind) == kindBan {
 			return s.loadBan(string(name), value, at)
@@ -147,8 +169,17 @@ func (s *Store) load(flag int) error {
 	})
 	if err != nil && !errors.Is(err, errDamaged) {
 		file.Close()
+		return err
 	}
+	s.shift = Get[int64](s, Meta, clockShift)
 	return err
+}
+
+func (s *Store) read(at span) ([]byte, error) {
+	if at.offset < s.entries.base {
+		return s.before.read(at)
+	}
+	return s.entries.read(at)
 }
 
 func split(entry []byte) (kind, name, value []byte) {
@@ -162,7 +193,8 @@ func (s *Store) setNote(kind Kind, name string, at span) {
 		s.notes[kind] = map[string]span{}
 	}
 	s.live += int64(at.size - s.notes[kind][name].size)
-	if s.notes[kind][name] = at; at.size == 0 {
+	s.notes[kind][name] = at
+	if at.size == 0 {
 		delete(s.notes[kind], name)
 	}
 }
@@ -174,14 +206,14 @@ func Put[T any](s *Store, kind Kind, name string, value T) {
 		panic(err) // Only a type that JSON cannot hold, which is a bug.
 	}
 	name = url.QueryEscape(name)
-	s.setNote(kind, name, s.journal.append(fmt.Appendf(nil, "%s %s %s", kind, name, data)))
+	s.setNote(kind, name, s.entries.append(fmt.Appendf(nil, "%s %s %s", kind, name, data)))
 }
 
 // Delete removes a note, if it is there.
 func (s *Store) Delete(kind Kind, name string) {
 	name = url.QueryEscape(name)
 	if _, ok := s.notes[kind][name]; ok {
-		s.journal.append(fmt.Appendf(nil, "%s %s", kind, name))
+		s.entries.append(fmt.Appendf(nil, "%s %s", kind, name))
 		s.setNote(kind, name, span{})
 	}
 }
@@ -193,7 +225,7 @@ func (s *Store) Count(kind Kind) int { return len(s.notes[kind]) }
 func Get[T any](s *Store, kind Kind, name string) T {
 	var value T
 	if at, ok := s.notes[kind][url.QueryEscape(name)]; ok {
-		entry, _ := s.journal.read(at)
+		entry, _ := s.read(at)
 		_, _, data := split(entry)
 		_ = json.Unmarshal(data, &value) // The checksum has vouched for it.
 	}
@@ -213,85 +245,10 @@ func Notes[T any](s *Store, kind Kind) iter.Seq2[string, T] {
 
 // Flush hands the changes to the kernel, after which they survive a kill.
 // After an error they are kept for the next Flush.
-func (s *Store) Flush() error { return s.journal.flush() }
+func (s *Store) Flush() error { return s.entries.flush() }
 
 // File is the open file, for a Sync that does not hold up writes.
-func (s *Store) File() *os.File { return s.journal.file }
-
-// Bloated reports whether most of the file is superseded entries.
-func (s *Store) Bloated() bool { return s.journal.size() > 2*s.live+slack }
-
-// Compact replaces the file with one that has only what still counts. After an
-// error nothing has changed.
-func (s *Store) Compact(now time.Time) error {
-	next := empty(s.path)
-	var err error
-	if next.journal, err = create(s.path + ".new"); err != nil {
-		return err
-	}
-	// The bans go first, so that the note of how far the ban log has been taken
-	// up is lost whenever a ban is.
-	moves, err := s.copyBans(next.journal, now)
-	if err == nil {
-		err = errors.Join(s.copyNotes(next), next.Flush(), next.File().Sync())
-	}
-	if err == nil {
-		err = os.Rename(s.path+".new", s.path)
-	}
-	if err != nil {
-		next.Close()
-		return errors.Join(err, os.Remove(s.path+".new"))
-	}
-	s.Close()
-	s.journal, s.notes, s.live = next.journal, next.notes, next.live
-	for _, m := range moves {
-		ban := s.bans[m.key]
-		ban.offset, ban.size = m.offset, m.size
-		s.bans[m.key] = ban
-		s.live += int64(m.size)
-	}
-	return nil
-}
-
-// move is a ban's place in a new journal. A list of them is far smaller than a
-// second map of the bans.
-type move struct {
-	offset int64
-	size   int32
-	key    key
-}
-
-func (s *Store) copyBans(to *journal, now time.Time) (moves []move, err error) {
-	moves = make([]move, 0, len(s.bans))
-	for k, ban := range s.bans {
-		var record []byte
-		if ban.Active(now) || ban.Flags&Lifted != 0 {
-			if record, err = s.Record(ban); err != nil && ban.Active(now) {
-				return nil, err
-			}
-		}
-		at := to.append(banEntry(k.target(), ban, record))
-		if moves = append(moves, move{at.offset, at.size, k}); len(to.pending) > 1<<19 {
-			if err := to.flush(); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return moves, nil
-}
-
-func (s *Store) copyNotes(next *Store) error {
-	for kind, notes := range s.notes {
-		for name, at := range notes {
-			entry, err := s.journal.read(at)
-			if err != nil {
-				return err
-			}
-			next.setNote(kind, name, next.journal.append(entry))
-		}
-	}
-	return nil
-}
+func (s *Store) File() *os.File { return s.entries.file }
 
 // Close closes the file. It does not flush.
-func (s *Store) Close() { s.journal.file.Close() }
+func (s *Store) Close() { s.entries.file.Close() }

@@ -25,10 +25,8 @@ import (
 const (
 	// MaxEntries is about the most that the stream keeps.
 	MaxEntries = 1_000_000
-	// MaxSkew is how far another server's clock may be ahead of this one's.
-	MaxSkew   = 5 * time.Minute
-	batchSize = 500
-	heartbeat = time.Second
+	batchSize  = 500
+	heartbeat  = time.Second
 	// longestPause is the most that passes between two attempts to connect.
 	longestPause = 4 * time.Second
 	// patience is how long the link is down before that is worth a warning.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gomodule/redigo/redis"
 
+	"spoofwall/agent/ledger"
 	"spoofwall/agent/record"
 )
 
@@ -134,7 +135,7 @@ func decode(origin, text string) (record.Record, error) {
 	case err != nil:
 	case r.Event != record.UnbanEvent && (r.Event != record.BanEvent || !r.Until.After(r.Time)):
 		err = errors.New("it is neither an unban nor a ban with an end")
-	case time.Until(r.Time) > MaxSkew:
+	case time.Until(r.Time) > ledger.MaxSkew:
 		err = errors.New("it comes from the future; check the clock of " + origin)
 	case r.Strike < 0 || r.Strike > math.MaxUint16:
 		err = errors.New("its strike is out of range")

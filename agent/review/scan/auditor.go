@@ -110,7 +110,7 @@ func (a *Auditor) decide(c *record.Claim, robot *rules.Robot, times []int64, the
 	rule := robot.Rule()
 	slices.Sort(times)
 	c.FromHeader = c.FromHeader || a.headerLogs[c.Log]
-	h := cases.History{Reached: times == nil || policy.Reached(times, rule.Requests, rule.Window), Then: then}
+	h := cases.Conduct{Reached: times == nil || policy.Reached(times, rule.Requests, rule.Window), Then: then}
 	return a.Judge.Decide(c, robot, a.lookup(c.Addr, robot), h, time.Now())
 }
 
@@ -140,7 +140,7 @@ func (a *Auditor) Verify(addrs []netip.Addr, userAgent string) ([]record.Record,
 		l := a.lookup(addr, robots[0])
 		robot := a.provenAs(addr, robots, l)
 		claim := record.Claim{Addr: addr, UserAgent: userAgent, Unix: time.Now().Unix()}
-		records[i] = a.Judge.Decide(&claim, robot, l, cases.History{Reached: true}, time.Now())
+		records[i] = a.Judge.Decide(&claim, robot, l, cases.Conduct{Reached: true}, time.Now())
 	}
 	return records, nil
 }

@@ -1,4 +1,4 @@
-package engine_test
+package agent_test
 
 import (
 	"net/netip"
@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/engine"
+	"spoofwall/agent/cases"
 	"spoofwall/agent/policy"
 	"spoofwall/agent/record"
 	"spoofwall/agent/serve/control"
@@ -78,7 +78,7 @@ func TestAnUnbanForgivesWhatCameBefore(t *testing.T) {
 	inWorld(t, func(w *world) {
 		old := line(impostor, googlebot, w.now())
 		w.request(impostor, googlebot)
-		_, err := w.engine.Unban(control.UnbanRequest{All: true})
+		_, err := w.pipeline.Unban(control.UnbanRequest{All: true})
 		w.must(err)
 		w.kill()
 		w.start()
@@ -257,7 +257,7 @@ func TestAnUndecidedClaimSurvivesARestart(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.zone.Fail(fakedns.Refused)
 		w.request(impostor, googlebot)
-		w.engine.Checkpoint(nil, false)
+		w.pipeline.Checkpoint(nil, false)
 		w.kill()
 		w.zone.Fail(fakedns.None)
 		w.start()
@@ -273,7 +273,7 @@ func TestAKillBetweenTheBanLogAndTheStateLosesNothing(t *testing.T) {
 		before, err := os.ReadFile(w.path("state"))
 		w.must(err)
 		w.request(impostor, googlebot)
-		_, err = w.engine.Unban(control.UnbanRequest{Target: record.Single(forgiven)})
+		_, err = w.pipeline.Unban(control.UnbanRequest{Target: record.Single(forgiven)})
 		w.must(err)
 		w.kill()
 		w.must(os.WriteFile(w.path("state"), before, 0o600))
@@ -331,7 +331,7 @@ func TestAJumpOfTheClock(t *testing.T) {
 
 func TestOverloadDelaysAndLosesNothing(t *testing.T) {
 	inWorld(t, func(w *world) {
-		const flood = engine.MaxChecking + 5000
+		const flood = cases.MaxChecking + 5000
 		addr := ip("198.18.0.0")
 		for range flood / 1000 {
 			var lines strings.Builder
@@ -344,7 +344,7 @@ func TestOverloadDelaysAndLosesNothing(t *testing.T) {
 		warned := w.warns("overloaded")
 		w.wait(10 * time.Second)
 		var status control.Status
-		if w.engine.Figures(&status); status.Bans != flood || !warned {
+		if w.pipeline.Figures(&status); status.Bans != flood || !warned {
 			w.t.Errorf("%d of %d are banned; warned: %t", status.Bans, flood, warned)
 		}
 	})

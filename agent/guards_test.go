@@ -1,4 +1,4 @@
-package engine_test
+package agent_test
 
 import (
 	"errors"
@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"spoofwall/agent/engine"
+	"spoofwall/agent/ledger"
 	"spoofwall/agent/policy"
 	"spoofwall/agent/record"
 	"spoofwall/agent/serve/control"
@@ -66,8 +66,8 @@ func TestEveryGuardStopsEveryPath(t *testing.T) {
 			w.expect(addr, "spare:"+g.reason, false)
 		})
 		arranged("by hand", func(w *world) {
-			_, err := w.engine.Ban(w.t.Context(), control.BanRequest{Target: record.Single(addr), For: time.Hour})
-			guarded, _ := errors.AsType[engine.GuardedError](err)
+			_, err := w.pipeline.Ban(w.t.Context(), control.BanRequest{Target: record.Single(addr), For: time.Hour})
+			guarded, _ := errors.AsType[ledger.GuardedError](err)
 			if g.reason == "shared-address" {
 				w.expect(addr, "ban:manual", true)
 			} else if string(guarded.Guard.Reason) != g.reason || w.dropped(addr) {
@@ -75,7 +75,7 @@ func TestEveryGuardStopsEveryPath(t *testing.T) {
 			}
 		})
 		arranged("another server", func(w *world) {
-			_, err := w.engine.Receive([]record.Record{{Time: w.now(), Event: record.BanEvent, IP: addr, Reason: record.Manual, Origin: "other", Until: w.now().Add(time.Hour)}}, 0)
+			_, err := w.pipeline.Ledger.Receive([]record.Record{{Time: w.now(), Event: record.BanEvent, IP: addr, Reason: record.Manual, Origin: "other", Until: w.now().Add(time.Hour)}}, time.Hour)
 			w.must(err)
 			if g.reason == "proven-crawler" {
 				w.wait(time.Second) // DNS has to be asked first.
@@ -263,7 +263,7 @@ func TestWidening(t *testing.T) {
 	for name, arrange := range map[string]func(w *world){
 		"junk User-Agents": func(w *world) {
 			for i := range 10 {
-				w.request(bystander, fmt.Sprint(i))
+				w.request(bystander, fmt.Sprint("curl/8.", i))
 			}
 		},
 		"a reverse zone that fails": func(w *world) {

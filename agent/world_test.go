@@ -1,4 +1,4 @@
-package engine_test
+package agent_test
 
 import (
 	"bytes"
@@ -21,14 +21,13 @@ import (
 
 	"github.com/miekg/dns"
 
+	"spoofwall/agent"
 	"spoofwall/agent/config"
-	"spoofwall/agent/engine"
 	"spoofwall/agent/health"
 	"spoofwall/agent/identity/ranges"
 	"spoofwall/agent/input/accesslog"
 	"spoofwall/agent/input/sift"
-	"spoofwall/agent/ledger/banlog"
-	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/ledger"
 	"spoofwall/agent/record"
 	"spoofwall/firewall"
 	"spoofwall/lab/fakedns"
@@ -107,6 +106,20 @@ func (k *kernel) left(addr netip.Addr) (left time.Duration) {
 	return left
 }
 
+// disk stands in for fsync.
+type disk struct {
+	calls atomic.Int64
+	fault atomic.Pointer[func() error]
+}
+
+func (d *disk) sync(*os.File) error {
+	d.calls.Add(1)
+	if fault := d.fault.Load(); fault != nil {
+		return (*fault)()
+	}
+	return nil
+}
+
 // world is the whole pipeline from log lines to a kernel, under a fake clock.
 type world struct {
 	t      *testing.T
@@ -118,9 +131,10 @@ type world struct {
 	skew   atomic.Int64
 	dryRun bool
 
-	engine *engine.Engine
-	sifter sift.Sifter
-	kill   func()
+	disk     disk
+	pipeline *agent.Pipeline
+	sifter   sift.Sifter
+	kill     func()
 }
 
 func inWorld(t *testing.T, test func(w *world)) {
@@ -145,7 +159,7 @@ func (w *world) must(err error) {
 
 func (w *world) path(name string) string { return filepath.Join(w.dir, name) }
 
-// write changes a configuration file, and reloads if the engine runs.
+// write changes a configuration file, and reloads if the pipeline runs.
 func (w *world) write(name, text string) {
 	w.t.Helper()
 	w.must(os.MkdirAll(w.path("rules"), 0o755))
@@ -157,9 +171,14 @@ func (w *world) write(name, text string) {
 }
 
 func (w *world) update() {
-	if w.engine != nil {
-		w.engine.Update(w.cfg, maps.Clone(w.lists), []netip.Addr{ownAddr})
+	if w.pipeline != nil {
+		w.pipeline.Update(func(in *agent.Inputs) { *in = w.inputs() })
+		synctest.Wait()
 	}
+}
+
+func (w *world) inputs() agent.Inputs {
+	return agent.Inputs{Config: w.cfg, Lists: maps.Clone(w.lists), Own: []netip.Addr{ownAddr}}
 }
 
 func (w *world) setList(url string, age time.Duration, prefixes ...string) {
@@ -182,35 +201,35 @@ func (w *world) now() time.Time { return time.Now().Add(time.Duration(w.skew.Loa
 
 func (w *world) start() {
 	w.t.Helper()
-	store, err := state.Open(w.path("state"))
-	w.must(err)
-	log, err := banlog.Open(w.path("bans.jsonl"))
+	board, quiet := new(health.Board), slog.New(slog.DiscardHandler)
+	book, err := ledger.Open(ledger.Options{StatePath: w.path("state"), BanLogPath: w.path("bans.jsonl"), DryRun: w.dryRun,
+		Board: board, Log: quiet, Wall: w.now, Sync: w.disk.sync})
 	w.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
-	e, err := engine.New(ctx, engine.Options{
-		Config: w.cfg, Lists: maps.Clone(w.lists), Own: []netip.Addr{ownAddr}, State: store, BanLog: log, Kernel: w.kernel,
-		DryRun: w.dryRun, Log: slog.New(slog.DiscardHandler), Wall: w.now,
+	p, err := agent.NewPipeline(ctx, agent.PipelineOptions{
+		Inputs: w.inputs(), Ledger: book, Filter: w.kernel, DryRun: w.dryRun, Board: board, Log: quiet,
 		Exchange: func(ctx context.Context, network string, _ netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
 			return w.zone.Exchange(ctx, network, query, roundTrip)
 		},
 	})
 	w.must(err)
-	go e.Run()
-	e.Start()
-	w.engine = e
+	var running sync.WaitGroup
+	running.Go(p.Run)
+	p.Start()
+	w.pipeline = p
 	w.kill = func() {
 		cancel()
 		synctest.Wait()
-		store.Close()
-		log.Close()
-		w.engine, w.kill = nil, func() {}
+		running.Wait()
+		book.Close()
+		w.pipeline, w.kill = nil, func() {}
 	}
 }
 
 // stop is what SIGTERM does.
 func (w *world) stop() {
 	synctest.Wait()
-	w.engine.Checkpoint(nil, true)
+	w.pipeline.Checkpoint(nil, true)
 	w.kill()
 }
 
@@ -237,13 +256,14 @@ var (
 
 func (w *world) feed(lines string) {
 	w.t.Helper()
-	j := w.engine.Sifting()
+	j := w.pipeline.Sifting()
 	if tally := w.sifter.Sift([]byte(lines), anyFormat.NewParser(), accessLog, j, w.now().Unix()); tally.Unparsed > 0 {
 		w.t.Fatalf("%v: %s", tally.Cause, tally.Sample)
 	}
-	w.engine.Learn(&w.sifter.Batch)
-	_, err := w.engine.Observe(w.sifter.Hits)
+	w.pipeline.Learn(&w.sifter.Batch)
+	_, err := w.pipeline.Observe(w.sifter.Hits)
 	w.must(err)
+	synctest.Wait() // The kernel follows on a goroutine of its own.
 }
 
 // request logs a request, and gives healthy DNS the time to answer.
@@ -299,5 +319,5 @@ func (w *world) expectLeft(addr netip.Addr, want time.Duration) {
 }
 
 func (w *world) warns(name string) bool {
-	return slices.ContainsFunc(w.engine.Warnings(), func(warning health.Warning) bool { return warning.Name == name })
+	return slices.ContainsFunc(w.pipeline.Warnings(func(string) string { return "" }), func(warning health.Warning) bool { return warning.Name == name })
 }

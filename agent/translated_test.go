@@ -1,4 +1,4 @@
-package engine_test
+package agent_test
 
 import "testing"
 

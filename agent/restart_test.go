@@ -1,4 +1,4 @@
-package engine_test
+package agent_test
 
 import (
 	"testing"
@@ -21,7 +21,7 @@ func TestAWaitingClaimIsSavedWithItsLatestRequests(t *testing.T) {
 				w.zone.FailAddr(impostor, fakedns.ServFail)
 				for range 2 {
 					w.request(impostor, googlebot)
-					w.engine.Checkpoint(nil, false)
+					w.pipeline.Checkpoint(nil, false)
 					w.wait(c.pause)
 				}
 				w.kill()

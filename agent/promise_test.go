@@ -1,4 +1,4 @@
-package engine_test
+package agent_test
 
 import (
 	"flag"
@@ -125,7 +125,7 @@ func promise(w *world, random *rand.Rand) {
 			w.skip(time.Duration(random.IntN(5000)) * time.Millisecond)
 		case step == 18:
 			// A kill loses no line: those after the checkpoint are read again.
-			w.engine.Checkpoint(nil, false)
+			w.pipeline.Checkpoint(nil, false)
 			w.kill()
 			w.start()
 		default:

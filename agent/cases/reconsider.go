@@ -1,0 +1,136 @@
+package cases
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/ledger"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
+	"spoofwall/rules"
+)
+
+// Rechecks start in batches, at 2,000 a second, and rest while maxRechecking are queued.
+const (
+	recheckBatch  = 20
+	recheckPause  = 10 * time.Millisecond
+	maxRechecking = 1000
+)
+
+// reconsiderBans lifts the bans that the guards, and if asked the rules, no
+// longer allow. It takes the lock only for those.
+func (c *Cases) reconsiderBans(rulesToo bool) {
+	in := c.current.Load()
+	checkAll := rulesToo && c.ledger.SetFingerprint(fingerprint(in.Verify))
+	if checkAll {
+		owned := func(name string) bool { return in.Rules.Owner(name) != nil }
+		c.ledger.ForgetProofs(func(p policy.Proof) bool { return len(p.Names) > 0 && !slices.ContainsFunc(p.Names, owned) })
+	}
+	now, _ := c.ledger.Now()
+	for ban := range c.ledger.Bans() {
+		if guard := in.guardOf(ban, now); guard.Covers() {
+			c.mu.Lock()
+			c.liftFor(ban, guard, now)
+			c.mu.Unlock()
+			continue
+		}
+		if rulesToo && ban.Maker == ledger.ByRule {
+			if r := c.ledger.Record(ban); !in.stillBans(&r) {
+				c.ledger.Lift(ban, ledger.Because(r, record.Observe, record.RuleChanged, ""))
+			}
+		}
+		if checkAll {
+			c.ledger.CheckSoon(ban)
+		}
+	}
+}
+
+func (j *Judge) stillBans(r *record.Record) bool {
+	robot := j.Rules.Robot(r.Robot)
+	return robot != nil && robot.Bans() && !robot.Rule().Excepts(r.UserAgent)
+}
+
+// fingerprint changes when a lookup could end otherwise: with the resolvers and host masks.
+func fingerprint(s verify.Settings) string {
+	hash := sha256.New()
+	fmt.Fprint(hash, s.Resolvers)
+	for _, rule := range s.Rules.Rules {
+		for _, class := range rule.Classes {
+			fmt.Fprint(hash, class.Hosts, rule.ExceptHosts)
+		}
+	}
+	return fmt.Sprintf("%.8x", hash.Sum(nil))
+}
+
+// recheckBans looks up the banned addresses that are due, behind new claims,
+// until the context ends.
+func (c *Cases) recheckBans() {
+	queued := make(chan struct{}, maxRechecking)
+	for ticker := time.Tick(tickEvery); ; {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-ticker:
+		}
+		asked := 0
+		for ban := range c.ledger.Due() {
+			select {
+			case <-c.ctx.Done():
+				return
+			case queued <- struct{}{}:
+			}
+			c.recheck(ban, func() { <-queued })
+			asked++
+			if asked%recheckBatch == 0 {
+				time.Sleep(recheckPause)
+			}
+		}
+	}
+}
+
+func (c *Cases) recheck(ban ledger.Ban, done func()) {
+	r := c.ledger.Record(ban)
+	var rule *rules.Rule
+	if robot := c.Judge().Rules.Robot(r.Robot); robot != nil {
+		rule = robot.Rule()
+	}
+	addr := r.IP
+	c.verifier.Submit(addr, rule, verify.Background, func(l verify.Lookup) {
+		defer done()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.ctx.Err() == nil {
+			c.proveByDNS(addr, l, c.readClock())
+			c.ledger.Checked(ban, l.Fault == "" && !l.Trust.Bad())
+		}
+	})
+}
+
+// HeaderLog reports whether a log's lines have ever shown that its address
+// field holds a request header. That ends only when the log is given another format.
+func (c *Cases) HeaderLog(log, format string) bool {
+	noted := ledger.NotesOf[*string](c.ledger, state.HeaderLog).Get(log)
+	return noted != nil && *noted == format
+}
+
+// MarkHeaderLog notes that for good, and lifts the bans that came from the log,
+// since any of them may be of an address that a client made up.
+func (c *Cases) MarkHeaderLog(log, format string) {
+	ledger.NotesOf[string](c.ledger, state.HeaderLog).Put(log, format)
+	c.ledger.Flush()
+	c.mu.Lock()
+	for _, k := range c.docket.open {
+		k.fromHeader = k.fromHeader || k.claim.Log == log
+	}
+	c.mu.Unlock()
+	for ban := range c.ledger.Bans() {
+		// A ban that names no log is from a version that did not record it.
+		if r := c.ledger.Record(ban); ban.Maker == ledger.ByRule && (r.Log == log || r.Log == "") {
+			c.ledger.Lift(ban, ledger.Because(r, record.Observe, record.HeaderAddress, log))
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package cases
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/ledger"
+	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
+)
+
+// maxUnsaved claims on their first lookup are written out at a checkpoint. With
+// more, the old offsets stay, and a kill costs only reading those lines again.
+const maxUnsaved = 5000
+
+const resolversNote = "resolvers"
+
+// savedCase is an undecided claim whose line lies before the saved offsets.
+type savedCase struct {
+	record.Claim
+	Times policy.Count `json:"times,omitempty"`
+}
+
+type memories = map[netip.AddrPort]verify.Memory
+
+func (c *Cases) restore() {
+	c.verifier.Restore(ledger.NotesOf[memories](c.ledger, state.Meta).Get(resolversNote))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, c.shift = c.ledger.Now()
+	for _, saved := range ledger.NotesOf[savedCase](c.ledger, state.Claim).All() {
+		c.resume(saved.Claim, saved.Times).saved = true
+	}
+	c.restoreProbation()
+}
+
+// Save hands the undecided claims to the ledger. It reports whether it did, so
+// that offsets taken before the call may be saved too. With all set it always
+// does. Calls must not overlap.
+func (c *Cases) Save(all bool) bool {
+	c.saveMemories()
+	closed, changed, ok := c.takeChanges(all)
+	notes := ledger.NotesOf[savedCase](c.ledger, state.Claim)
+	for _, key := range closed {
+		notes.Delete(key.String())
+	}
+	for key, saved := range changed {
+		notes.Put(key.String(), saved)
+	}
+	return ok
+}
+
+func (c *Cases) takeChanges(all bool) (closed []caseKey, changed map[caseKey]savedCase, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	closed, c.docket.closed = c.docket.closed, nil
+	if !all && c.docket.checking > maxUnsaved {
+		return closed, nil, false
+	}
+	changed = map[caseKey]savedCase{}
+	for key, k := range c.docket.open {
+		if !k.saved || k.changed {
+			changed[key] = savedCase{k.claim, slices.Clone(k.requests)}
+			k.saved, k.changed = true, false
+		}
+	}
+	return closed, changed, true
+}
+
+// saveMemories keeps what has been learnt about the resolvers' ways.
+func (c *Cases) saveMemories() {
+	if now := c.verifier.Memories(); !maps.Equal(now, c.savedMemories) {
+		ledger.NotesOf[memories](c.ledger, state.Meta).Put(resolversNote, now)
+		c.savedMemories = now
+	}
+}
