@@ -3,6 +3,7 @@ package accesslog
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -89,23 +90,41 @@ func (s *sketch) describe() string {
 	return strings.Join(parts, "")
 }
 
-// likeliestPeer picks the address that an ident field follows, else the one that
-// starts the line, else the last before the request, else the first.
+var (
+	peerLabel  = regexp.MustCompile(`(?i)(client|remote|src|source|peer)\w*[=:][ "]?$`)
+	otherLabel = regexp.MustCompile(`(?i)(\bto|dest|dst|server|upstream|backend|forwarded|xff|real)\w*[=:][ "]?$`)
+)
+
+// likeliestPeer returns the index of the address with the best sign of being
+// the peer, or -1. Of equals it takes the last before the request, else the first.
 func likeliestPeer(parts []string) int {
-	first, last := slices.Index(parts, otherAddress), -1
+	best, bestRank := -1, -1
 	request := slices.Index(parts, "$request")
 	for i, part := range parts {
-		if part != otherAddress || i > request {
+		if part != otherAddress {
 			continue
 		}
-		if last = i; strings.HasPrefix(strings.Join(parts[i+1:], ""), " - - [") {
-			return i
+		rank := peerRank(strings.Join(parts[:i], ""), strings.Join(parts[i+1:], ""))
+		if rank > bestRank || rank == bestRank && i < request {
+			best, bestRank = i, rank
 		}
 	}
-	if first == 0 {
-		return first
+	return best
+}
+
+// peerRank judges an address by the format before and after it.
+func peerRank(before, after string) int {
+	switch {
+	case otherLabel.MatchString(before):
+		return 0
+	case peerLabel.MatchString(before):
+		return 4
+	case strings.HasPrefix(after, " - - ["): // the ident field and the user
+		return 3
+	case before == "":
+		return 2
 	}
-	return max(first, last)
+	return 1
 }
 
 func (s *sketch) describeSegment(parts []string, seg segment) []string {

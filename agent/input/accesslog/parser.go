@@ -90,10 +90,7 @@ func (p *Parser) parse(line []byte, r *Request) fault {
 		p.torn = f != noFault || bytes.IndexByte(innermost(line, inner), ':') < 0
 		return cmp.Or(f, continuation)
 	}
-	proved := p.given
-	if p.format.guess {
-		proved = p.guessed
-	}
+	proved := p.proved()
 	f := p.readProved(proved, false, line, r)
 	if f == noFault {
 		return noFault
@@ -112,6 +109,14 @@ func (p *Parser) parse(line []byte, r *Request) fault {
 		p.torn = opensRecord(innermost(line, inner))
 	}
 	return f
+}
+
+// proved returns the layouts that read a line at first sight.
+func (p *Parser) proved() []candidate {
+	if p.format.guess {
+		return p.guessed
+	}
+	return p.given
 }
 
 // readWrapped takes off a syslog or CRI prefix. inner is nil if there is none.

@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"bytes"
+	"cmp"
 	"net/netip"
 	"slices"
 )
@@ -50,18 +51,29 @@ type lineShape struct {
 	witnesses witnesses
 }
 
+// witness returns the client that a line speaks for. Behind a load balancer
+// that is the address which the balancer has added to X-Forwarded-For.
+func (s *lineShape) witness(r *Request) netip.Addr {
+	if s.assumes || !isInside(r.Peer) {
+		return r.Peer
+	}
+	return cmp.Or(lastHop(r.raw(roleForwarded)), r.Peer)
+}
+
+func isInside(peer netip.Addr) bool { return peer.IsPrivate() || peer.IsLoopback() }
+
 // readFamiliar spares the sketch for a browser at an address that has borne out
-// the leading shape. Behind a load balancer no shape ever has more witnesses.
+// the leading shape. Some logs never have enough clients to settle one.
 func (p *Parser) readFamiliar(line, inner []byte, r *Request) bool {
 	if len(p.shapes) == 0 {
 		return false
 	}
 	s := slices.MaxFunc(p.shapes, byWitnesses)
-	if p.readAs(s.candidate, line, inner, r) != noFault || !hasPrefix(r.raw(roleAgent), browserStart) || !s.witnesses.has(r.Peer) {
+	if p.readAs(s.candidate, line, inner, r) != noFault || !hasPrefix(r.raw(roleAgent), browserStart) || !s.witnesses.has(s.witness(r)) {
 		return false
 	}
 	// Under a wrong assumption one witness could pass for another, who could then be banned.
-	if s.assumes && !r.Peer.IsPrivate() && !r.Peer.IsLoopback() {
+	if s.assumes && !isInside(r.Peer) {
 		return false
 	}
 	p.leader = s.candidate
@@ -74,8 +86,8 @@ func byWitnesses(a, b *lineShape) int { return a.witnesses.count - b.witnesses.c
 // another that fits it. So no one client decides how another's line is read.
 func (p *Parser) recognise(line, inner []byte, r *Request) fault {
 	own, f := p.shapeOf(line, inner, r)
-	if f == noFault && p.sketch.agent >= likeProgram && own.witnesses.wants(r.Peer) {
-		own.witnesses.add(r.Peer)
+	if f == noFault && p.sketch.agent >= likeProgram && own.witnesses.wants(own.witness(r)) {
+		own.witnesses.add(own.witness(r))
 		if own.witnesses.count == peersToSettle {
 			p.guessed = append(p.guessed, own.candidate)
 		}

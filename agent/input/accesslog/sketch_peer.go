@@ -1,6 +1,10 @@
 package accesslog
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+	"unicode/utf8"
+)
 
 // findPeer marks the one address in the head of the line.
 func (s *sketch) findPeer() fault {
@@ -99,10 +103,29 @@ func (s *sketch) missingPeer(laterAddresses int) fault {
 		return mismatch
 	case laterAddresses > 0 && (!hasPrefix(head[first:], " - ") || !s.segments[s.request].whole):
 		return unclearFields
-	case bytes.Contains(head, []byte(" - - - [")):
+	case !s.hasBareAgent() && !s.hasFieldAfterRequest():
+		// PHP-FPM writes such lines among a container's, with a dash for a Unix socket.
+		return noUserAgent
+	case bytes.Contains(head, []byte(" - - - [")), s.hasDashForPeer():
 		return emptyPeer
 	}
 	return peerFault(head[:first])
+}
+
+func (s *sketch) hasFieldAfterRequest() bool {
+	return slices.ContainsFunc(s.segments, func(seg segment) bool { return seg.whole && seg.from > s.requestMark.to })
+}
+
+// hasDashForPeer reports whether a browser's line with no address has an empty
+// field before its request, wherever that stands. Those that follow the peer in
+// the common log format do not count.
+func (s *sketch) hasDashForPeer() bool {
+	head := s.line[:s.headEnd]
+	if !bytes.Contains(s.line, []byte(browserStart)) || bytes.Contains(head, []byte(" - - [")) || hasPrefix(head[wordEnd(head, 0):], " - ") {
+		return false
+	}
+	partsFields := func(r rune) bool { return r == '"' || r == '\t' || r < utf8.RuneSelf && isDelimiter(byte(r)) }
+	return slices.ContainsFunc(bytes.FieldsFunc(head, partsFields), absent)
 }
 
 // isProse reports whether the text before an address could be an error message
