@@ -39,6 +39,7 @@ func (d *Daemon) findLogs(thorough bool) {
 	if !cfg.ReadLogs {
 		return
 	}
+	defer d.saveForgeable(cfg)
 	// A file's times come from a clock that can be a little behind.
 	lastLook := d.sources.looked.Add(-time.Second)
 	d.sources.looked = time.Now()
@@ -51,6 +52,15 @@ func (d *Daemon) findLogs(thorough bool) {
 		d.follower.Extend(d.sources.adopt(next), lastLook)
 	} else if survey != plan.Survey {
 		d.sources.adopt(next) // A warning may name another line now.
+	}
+}
+
+func (d *Daemon) saveForgeable(cfg *config.Config) {
+	if d.opts.DryRun {
+		return
+	}
+	if err := cfg.SaveForgeable(d.sources.plan.Load().Survey); err != nil {
+		d.opts.Log.Warn("cannot save which logs can be forged; after mending one, reload the web server before spoofwall restarts", "error", err)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"spoofwall/agent/input/follow/find"
 	"spoofwall/agent/input/webserver"
@@ -21,6 +22,9 @@ type Survey struct {
 	globs  []string                      // those of them that are patterns
 	byPath map[string][]webserver.Writer // also by where a link leads
 	digest uint64                        // changes with anything that a Sink is told
+
+	forgeable []webserver.Forgeable
+	saved     atomic.Bool
 }
 
 var digestSeed = maphash.MakeSeed()
@@ -30,11 +34,15 @@ var digestSeed = maphash.MakeSeed()
 // caughtUp false, the logs may hold unread lines from before a change.
 func (c *Config) Survey(earlier *Survey, caughtUp bool) *Survey {
 	s := &Survey{byPath: map[string][]webserver.Writer{}}
+	var known []webserver.Forgeable
+	if earlier == nil {
+		known = c.savedForgeable()
+	}
 	for _, place := range c.places() {
 		if view := earlier.view(place); view != nil {
 			s.Servers = append(s.Servers, view.Again(caughtUp))
 		} else {
-			s.Servers = append(s.Servers, webserver.Look(place))
+			s.Servers = append(s.Servers, webserver.Look(place).Recall(known, caughtUp))
 		}
 	}
 	if earlier != nil && slices.Equal(s.Servers, earlier.Servers) {
@@ -53,6 +61,7 @@ func (c *Config) Survey(earlier *Survey, caughtUp bool) *Survey {
 				w.Doubt = cmp.Or(w.Doubt, passedOn)
 			}
 			s.add(w)
+			s.noteForgeable(server, w)
 			fmt.Fprintln(&digest, w.Path, w.Sites, w.Format.Directive, w.Doubt != nil, w.Bypassed != nil, w.Unsure, w.Oldest)
 		}
 	}

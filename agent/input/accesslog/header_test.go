@@ -79,3 +79,14 @@ func TestTheFormatToPasteNamesThePeer(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostHeaderCannotMakeThePeerPassForAVirtualHost(t *testing.T) {
+	for _, separator := range []string{"\t", "|", ";"} {
+		write := writer(byNginx, strings.Join([]string{"<endpoint>", "<host>", "[<time>]", `"<request>"`, "200", `"<agent>"`}, separator))
+		line := write(visit{peer: realPeer, time: noon, host: "a.example:443 203.0.113.66 - x", target: "/", agent: googlebot})
+		var r Request
+		if err := newParser(t, Spec{}).Parse([]byte(line), &r); err == nil && r.Peer != realPeer {
+			t.Errorf("got %s from %s", r.Peer, line)
+		}
+	}
+}

@@ -76,8 +76,10 @@ func (s *sketch) mayBeLatePeer(segment, at int, hasPort bool) bool {
 // firstFieldIsNoPeer reports whether an address at the start of the line is a
 // host or a header, and the peer the field after it.
 func (s *sketch) firstFieldIsNoPeer() bool {
-	second := wordEnd(s.line, 0) + 1
-	if second >= len(s.line) {
+	// The address must be the whole field, or the space after it may be a client's.
+	_, first := addressAt(s.line, 0)
+	second := first + len(" ")
+	if second >= len(s.line) || s.line[first] != ' ' {
 		return false
 	}
 	end, _ := addressAt(s.line, second)

@@ -97,12 +97,6 @@ func (r apacheReader) host(host apacheHost, global Block, inside bool) {
 	r.add(writers)
 }
 
-func (r apacheReader) reportOnce(p *Problem) {
-	l := loader{problems: r.Problems}
-	l.report(p)
-	r.Problems = l.problems
-}
-
 var schemeOrPort = regexp.MustCompile(`^\w+://|:\d+$`)
 
 func (h apacheHost) remoteIPDoubt(inside bool) *Doubt {

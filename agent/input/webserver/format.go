@@ -60,6 +60,8 @@ var notations = [...]notation{
 	},
 }
 
+var apacheOwnTime = regexp.MustCompile(`%\{[^}]+\}t`)
+
 var quoting = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // newFormat works out whether a format can be read, and believed.
@@ -71,6 +73,10 @@ func newFormat(kind Kind, pos Pos, template, escape string) Format {
 		f.Directive = fmt.Sprintf(`log_format given escape=%s "%s";`, cmp.Or(escape, "default"), quoting.Replace(template))
 	}
 	compiled, err := accesslog.Compile(accesslog.Spec{Format: f.Directive})
+	if err != nil && kind == Apache && apacheOwnTime.MatchString(template) {
+		// A time that cannot be read is no reason to lose the rest.
+		return newFormat(kind, pos, apacheOwnTime.ReplaceAllLiteralString(template, "%{time}e"), escape)
+	}
 	forgeable := false
 	if err != nil {
 		f.Directive = ""

@@ -124,6 +124,9 @@ func (r nginxReader) writers(level nginxLevel) (writers []Writer) {
 		path, ok := r.path(d.Arg(0), level.sites)
 		// A compressed log cannot be followed.
 		compressed := slices.ContainsFunc(d.Args[min(1, len(d.Args)):], func(arg string) bool { return arg == "gzip" || strings.HasPrefix(arg, "gzip=") })
+		if ok && compressed && len(level.logs) == 1 {
+			r.reportOnce(problemf(d.Pos, "this log is written compressed, so it cannot be followed; remove gzip from the line"))
+		}
 		if ok && !compressed {
 			w := Writer{Path: path, Pos: d.Pos, Sites: level.sites, Format: r.formats[cmp.Or(d.Arg(1), "combined")]}
 			writers = append(writers, w.believe(level.doubt))

@@ -62,6 +62,9 @@ func (v *View) Again(caughtUp bool) *View {
 	if len(next.former) > 0 && caughtUp {
 		loaded := next.loaded()
 		next.former = slices.DeleteFunc(next.former, func(f former) bool {
+			if f.until.IsZero() { // It was recalled only for the unread lines.
+				return true
+			}
 			if loaded.running {
 				return !loaded.since.Before(f.until) && time.Since(loaded.since) > grace
 			}
@@ -83,7 +86,7 @@ func (v *View) remember(earlier *Server) {
 	if len(v.former) == maxFormer {
 		v.former = slices.Delete(v.former, 1, 2) // The oldest is the one that most likely runs.
 	}
-	v.former = append(v.former, former{writers, earlier.PassesOn, v.editedSince(earlier)})
+	v.former = append(v.former, former{writers, earlier.PassesOn, v.editedSince(earlier.existing())})
 }
 
 // Waits reports whether the running server may differ from the files.
@@ -123,12 +126,23 @@ func (s *Server) changed() bool {
 	return false
 }
 
-// editedSince returns when the configuration became what it is. A directory counts
-// only if a file has gone from it, because editors put their own files there.
-func (s *Server) editedSince(earlier *Server) (edited time.Time) {
+// existing returns the files and directories that the reading has found.
+func (s *Server) existing() (paths []string) {
+	for path, found := range s.stamps {
+		if found != (stamp{}) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// editedSince returns when the configuration became what it is, given files that
+// it had earlier. A directory counts only if one of those has gone from it,
+// because editors put their own files there.
+func (s *Server) editedSince(earlierFiles []string) (edited time.Time) {
 	lostFile := map[string]bool{}
-	for path, before := range earlier.stamps {
-		if before != (stamp{}) && s.stamps[path] == (stamp{}) {
+	for _, path := range earlierFiles {
+		if s.stamps[path] == (stamp{}) {
 			lostFile[filepath.Dir(path)] = true
 		}
 	}

@@ -194,6 +194,12 @@ func (s *Server) add(writers []Writer) {
 	}
 }
 
+func (s *Server) reportOnce(p *Problem) {
+	l := loader{problems: s.Problems}
+	l.report(p)
+	s.Problems = l.problems
+}
+
 // siteNames leaves out what names no site: regular expressions, and stand-ins such as "_".
 func siteNames(written []string) (names []string) {
 	seen := map[string]bool{"": true, "_": true, "*": true}

@@ -101,6 +101,8 @@ func TestNginx(t *testing.T) {
 		{"carriage returns alone", conf("# a\rhttp {}\r"), "main.conf: holds no directive; it is empty, no regular file, or all one comment"},
 		{"no access_log", conf("http { server {} }"), "logs/access.log []"},
 		{"not files", conf(`http { access_log syslog:server=unix:/dev/log; access_log /dev/stdout; access_log /l/a.gz combined gzip; access_log $dir/a; }`), ""},
+		{"only a compressed log", conf(`http { access_log /l/a.gz combined gzip=3; server {} server {} }`),
+			"main.conf:1: this log is written compressed, so it cannot be followed; remove gzip from the line"},
 		{"variables", conf(`http { access_log /l/$server_name/${host}$x.log; server { server_name a.example; } }`),
 			"/l/a.example/*.log [a.example]\n/l/*/*.log []"},
 		{"a log of timings", conf("http { log_format t '$request_time';\nserver { access_log /l/a; access_log /l/t t; } access_log off; }"), "/l/a []\nnot /l/t"},

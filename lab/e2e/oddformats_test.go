@@ -1,0 +1,39 @@
+package e2e
+
+import "testing"
+
+// Few of these could be read by their shape alone.
+func TestTheServersWordReadsOddFormats(t *testing.T) {
+	t.Parallel()
+	nginx := func(http string) map[string]string {
+		return map[string]string{"/var/log/nginx/": "", "/var/www/logs/": "",
+			nginxConf: nginxMain(http + "\n" + nginxSite("a.example", "access_log "+siteLog+" f;"))}
+	}
+	apache := func(format string) map[string]string {
+		return apacheWith(map[string]string{"/var/www/logs/": "",
+			"/etc/apache2/sites-enabled/a.conf": apacheSite("a.example", "CustomLog "+siteLog+" "+format)})
+	}
+	for name, files := range map[string]map[string]string{
+		"nginx pipes":        nginx(`log_format f '$msec|$server_addr|$remote_addr|$http_x_forwarded_for|$request|$status|$http_referer|$http_user_agent';`),
+		"nginx header first": nginx(`log_format f '$http_x_real_ip - $remote_user [$time_local] "$request" $status "$http_user_agent" "$http_referer" $remote_addr';`),
+		"nginx mapped":       nginx(`map $http_x_real_ip $client { "" $remote_addr; default $http_x_real_ip; } log_format f '$client $remote_addr [$time_local] "$request" "$http_user_agent"';`),
+		"nginx nested JSON": nginx(`log_format f escape=json '{ "ts": "$time_iso8601", "c": { "ip": "$http_x_real_ip", "conn": "$remote_addr" },'
+			' "u": "$scheme://$host$request_uri", "t": $request_time, "b": "$http_user_agent" }';`),
+		"nginx single quotes": nginx(`log_format f "$remote_addr [$time_local] '$request' $status '$http_referer' '$http_user_agent'";`),
+		"apache ctime":        apache(`"%a [%{%a %b %d %T %Y}t] %m %U%q %>s \"%{User-agent}i\" \"%{Referer}i\""`),
+		"apache header first": apache(`"%{X-Forwarded-For}i %h %l %u %t \"%r\" %>s %b \"%{Referer}i\" \"%{User-Agent}i\""`),
+		"apache JSON":         apache(`"{\"t\":\"%{%Y-%m-%dT%T}t.%{msec_frac}tZ\",\"ip\":\"%a\",\"q\":\"%U%q\",\"ua\":\"%{User-agent}i\"}"`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newWebHost(t, files)
+			if files[nginxConf] != "" {
+				h.serve("nginx")
+			} else {
+				h.serve("apache2")
+			}
+			h.start()
+			h.ask(nameless, "a.example")
+			h.onlyBanned(nameless)
+		})
+	}
+}
