@@ -8,6 +8,7 @@ import (
 	"strings"
 )
 
+// isAt reports whether the word at start makes the entry's claim.
 func (e *entry) isAt(text []byte, start int) bool {
 	if !hasAt(text, start, e.text) {
 		return false
@@ -49,11 +50,14 @@ func standsAlone(text []byte, start, end int) bool {
 	if start > 0 && strings.IndexByte("/.@=#?", text[start-1]) >= 0 {
 		return false
 	}
-	if rest := text[end:]; len(rest) > 1 && (rest[0] == '@' || rest[0] == '.' && folded[rest[1]] >= 'a') {
+	if rest := text[end:]; len(rest) > 1 && (rest[0] == '@' || rest[0] == '.' && isLetter(rest[1])) {
 		return false
 	}
 	return !endsInComparison(text[:start])
 }
+
+// isLetter relies on digits, '-' and '_' all coming before 'a'.
+func isLetter(c byte) bool { return folded[c] >= 'a' }
 
 var deviceWords = []string{"android", "cfnetwork", "darwin", "ios", "iphone", "ipad", "okhttp", "dalvik", "macintosh", "windows"}
 
@@ -99,10 +103,11 @@ func disowns(rest []byte) bool {
 
 var comparisons = []string{"like", "with", "following", "as", "to", "not", "and", "or", "fake"}
 
+// endsInComparison reports whether the last word is one such as "like".
 func endsInComparison(text []byte) bool {
 	trimmed := bytes.TrimRight(text, " ")
 	start := len(trimmed)
-	for start > 0 && folded[trimmed[start-1]] >= 'a' {
+	for start > 0 && isLetter(trimmed[start-1]) {
 		start--
 	}
 	return slices.ContainsFunc(comparisons, func(word string) bool {

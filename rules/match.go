@@ -37,6 +37,7 @@ const (
 // rules out nearly every word of a browser's string.
 type index [32 * 32][]entry
 
+// slot takes each character modulo 32, which is the same for a letter's two cases.
 func (x *index) slot(first, second byte) *[]entry { return &x[int(first%32)*32+int(second%32)] }
 
 func (x *index) add(e entry) {
@@ -71,14 +72,16 @@ func wordEnd(text []byte, i int) int {
 // well is no way out. Otherwise a listed robot wins over an unlisted one.
 func (s *Set) Match(userAgent []byte) *Robot {
 	var observed, byName, byPage *Robot
-	// A fixed capacity keeps these lists off the heap.
+	// These are the rules whose exceptions apply, those whose exceptions do not, and
+	// those with a listed robot in the text. A fixed capacity keeps them off the heap.
 	refused, admitted, named := make([]*Rule, 0, 8), make([]*Rule, 0, 8), make([]*Rule, 0, 8)
 	for start := 0; start+1 < len(userAgent); start++ {
 		if folded[userAgent[start]] == 0 {
 			continue
 		}
-		e, word := s.index.find(userAgent, start), start
-		start = wordEnd(userAgent, start)
+		word := start
+		start = wordEnd(userAgent, word)
+		e := s.index.find(userAgent, word)
 		if e == nil || slices.Contains(refused, e.robot.Rule()) {
 			continue
 		}

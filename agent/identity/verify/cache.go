@@ -8,7 +8,6 @@ package verify
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -47,22 +46,29 @@ func (h *hearing) pastCache(ctx context.Context, w witness) testimony {
 	if f != nil {
 		no.Trust = Fails
 	}
-	// Until such a question has worked, the resolver may only be bad at them.
-	if !h.recall().PassesUnusedTypes && ctx.Err() == nil && (h.knowsPool() || !h.countsDown()) {
+	if ctx.Err() == nil && h.badAtUnusedTypes(f != nil) {
 		return yes
 	}
 	return no
+}
+
+// badAtUnusedTypes reports whether the resolver is sound, though a question of an
+// unused type has failed or been denied.
+func (h *hearing) badAtUnusedTypes(failed bool) bool {
+	if h.recall().PassesUnusedTypes {
+		// It may have been given another upstream since. A denial is no longer excused.
+		return failed && h.knowsPool()
+	}
+	return h.knowsPool() || !h.countsDown()
 }
 
 // knowsPool reports whether the resolver names an address that it can hardly
 // have been asked about before.
 func (r *resolver) knowsPool(ctx context.Context) bool {
 	for range poolTries {
-		w := general().fromPool()
-		isCanary := slices.ContainsFunc(r.v.settings.Load().Rules.Rules, func(rule *rules.Rule) bool {
-			return slices.ContainsFunc(rule.Canaries, func(canary netip.Addr) bool { return canary.String() == w.label })
-		})
-		if a, f := r.ask(ctx, w.name, w.qtype); f == nil && a.affirms() && !isCanary {
+		addr := r.fromPool()
+		isCanary := slices.ContainsFunc(r.v.settings.Load().Rules.Rules, func(rule *rules.Rule) bool { return slices.Contains(rule.Canaries, addr) })
+		if a, f := r.ask(ctx, reverseName(addr), dns.TypePTR); f == nil && a.affirms() && !isCanary {
 			return true
 		}
 	}

@@ -13,12 +13,8 @@ import (
 	"spoofwall/rules"
 )
 
-const (
-	// stragglers is how long other canaries may take once one has verified.
-	stragglers = 100 * time.Millisecond
-	// patience is how much longer than the canaries the witnesses may take.
-	patience = time.Second
-)
+// patience is how much longer than the canaries the witnesses may take.
+const patience = time.Second
 
 // Doubt is a zone in which a resolver's "no" does not count, and the witness
 // that showed it.
@@ -69,7 +65,7 @@ func (r *resolver) test(rule *rules.Rule, canaries []netip.Addr) (Trust, []Doubt
 	}
 
 	trust, byCanaries := h.hearCanaries(ctx, canaries)
-	doubts := unanswered(byCanaries)
+	doubts := deniedZones(byCanaries)
 	if trust.Bad() {
 		return trust, doubts
 	}
@@ -123,79 +119,11 @@ func (r *resolver) excuses(t testimony, heard []testimony) bool {
 	return t.Trust == Fails || usual.Trust == Fails || t.denial.manner() == usual.denial.manner()
 }
 
-// unanswered returns one doubt for each zone in which a canary was denied. If
-// another there was verified, the first has only been retired.
-func unanswered(heard []testimony) (doubts []Doubt) {
-	for _, t := range heard {
-		verified := slices.ContainsFunc(heard, func(o testimony) bool { return o.Zone == t.Zone && o.Trust == Truthful })
-		if t.Trust == Denies && !verified && doubtAbout(doubts, t.Zone) == nil {
-			doubts = append(doubts, t)
-		}
-	}
-	return doubts
-}
-
 func doubtAbout(doubts []Doubt, zone string) *Doubt {
 	if i := slices.IndexFunc(doubts, func(d Doubt) bool { return d.Zone == zone }); i >= 0 {
 		return &doubts[i]
 	}
 	return nil
-}
-
-// hearCanaries looks up genuine addresses. One that verifies is enough for trust.
-func (h *hearing) hearCanaries(ctx context.Context, addrs []netip.Addr) (trust Trust, heard []testimony) {
-	if len(addrs) == 0 {
-		return NoTest, nil
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	results := make(chan []testimony, len(addrs))
-	for _, addr := range addrs {
-		go func() { results <- h.hearCanary(ctx, addr) }()
-	}
-	trust = Fails
-	for range addrs {
-		steps := <-results
-		outcome := steps[len(steps)-1].Trust
-		if outcome == Truthful && trust != Truthful {
-			defer time.AfterFunc(stragglers, cancel).Stop()
-		}
-		trust, heard = min(trust, outcome), append(heard, steps...)
-	}
-	slices.SortFunc(heard, func(a, b testimony) int { return cmp.Compare(a.Witness, b.Witness) })
-	return trust, heard
-}
-
-// hearCanary follows a canary through its reverse zone and then its domain, and
-// stops where it fails.
-func (h *hearing) hearCanary(ctx context.Context, addr netip.Addr) []testimony {
-	h.slots <- struct{}{}
-	defer func() { <-h.slots }()
-	l, reverse := h.lookup(ctx, addr), addressWitness(addr)
-	failed := func(w witness) testimony {
-		if l.Fault != "" {
-			return testimony{Zone: w.zone, Witness: w.label, Trust: Fails}
-		}
-		t := testimony{Zone: w.zone, Witness: w.label, Trust: Denies}
-		if len(l.denials) > 0 {
-			t.denial = l.denials[0]
-		}
-		return t
-	}
-	names := slices.Concat(l.Confirmed, l.PTR)
-	i := slices.IndexFunc(names, h.rule.Owns)
-	if i < 0 {
-		return []testimony{failed(reverse)}
-	}
-	first, forward := h.pastCache(ctx, reverse), hostWitness(names[i])
-	switch {
-	case first.Trust != Truthful:
-		return []testimony{first}
-	case i >= len(l.Confirmed):
-		return []testimony{first, failed(forward)}
-	default:
-		return []testimony{first, h.pastCache(ctx, forward)}
-	}
 }
 
 // hearZone asks about one witness after another, until the resolver knows one.
@@ -205,12 +133,10 @@ func (h *hearing) hearZone(ctx context.Context, witnesses []witness) (best testi
 	for i, w := range witnesses {
 		t := testimony{Zone: w.zone, Witness: w.label, Trust: Fails}
 		a, f := h.ask(ctx, w.name, w.qtype)
-		switch {
-		case f != nil:
-		case a.affirms():
+		if f == nil && a.affirms() {
 			h.learn(func(m *Memory) { m.KnowsWitnesses = true })
 			t = h.pastCache(ctx, w)
-		default:
+		} else if f == nil {
 			t.Trust, t.denial = Denies, a
 		}
 		if i == 0 || t.Trust < best.Trust {
@@ -223,6 +149,8 @@ func (h *hearing) hearZone(ctx context.Context, witnesses []witness) (best testi
 	return best
 }
 
+// newHearing binds the questions that are asked once. A resolver denies a made-up
+// name unless it says "no such record" of every name.
 func (r *resolver) newHearing(ctx context.Context, rule *rules.Rule) *hearing {
 	h := &hearing{resolver: r, rule: rule}
 	h.deniesMadeUp = once(func() bool {

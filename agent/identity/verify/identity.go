@@ -1,5 +1,3 @@
-// Package verify finds out who is behind an address: it asks DNS, decides which
-// resolvers to believe, and turns that and the lists into an identity.
 package verify
 
 import (

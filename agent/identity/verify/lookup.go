@@ -77,7 +77,8 @@ func (r *resolver) lookup(ctx context.Context, addr netip.Addr) Lookup {
 	l.reverseFailed = l.Fault != ""
 	for _, name := range l.PTR {
 		addrs, f := r.forward(ctx, name, addr, &l)
-		if l.Forward = append(l.Forward, addrs...); slices.Contains(addrs, addr) {
+		l.Forward = append(l.Forward, addrs...)
+		if slices.Contains(addrs, addr) {
 			l.Confirmed = append(l.Confirmed, name)
 		} else if f != nil {
 			l.Fault, l.Error = f.reason, "forward lookup: "+f.text
@@ -126,7 +127,8 @@ func (r *resolver) forward(ctx context.Context, name string, client netip.Addr, 
 	var addrs []netip.Addr
 	for _, rr := range a.records {
 		addr, err := netip.ParseAddr(dns.Field(rr, 1))
-		if addr = addr.Unmap(); err != nil || record.Special.Contains(addr) {
+		addr = addr.Unmap()
+		if err != nil || record.Special.Contains(addr) {
 			f = badReply("the name leads to no public address, as from a blocklist")
 		}
 		if err == nil {

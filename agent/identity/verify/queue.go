@@ -79,7 +79,8 @@ func (q *queue) pop() *job {
 func (q *queue) done(j *job) {
 	n := j.network
 	q.running--
-	if n.running--; n.running > 0 {
+	n.running--
+	if n.running > 0 {
 		return
 	}
 	delete(q.busy, n)

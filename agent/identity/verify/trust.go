@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,8 +14,6 @@ import (
 
 const (
 	trustFor = 10 * time.Second
-	// canaryFor is how long a verified address serves as a canary.
-	canaryFor = 24 * time.Hour
 	// checkGap keeps a flood of lookups from causing a flood of checks.
 	checkGap = 200 * time.Millisecond
 	// deadAfter timeouts in a row, and a failed check, end the waiting for more.
@@ -25,6 +22,7 @@ const (
 	maxZones = 4096
 )
 
+// resolver is one recursive resolver, and all that is known about it.
 type resolver struct {
 	v       *Verifier
 	addr    netip.AddrPort
@@ -33,6 +31,7 @@ type resolver struct {
 	// recoveries counts the good checks that came after a bad one.
 	recoveries atomic.Int32
 	asked      atomic.Uint32 // picks the next unused record type
+	poolAsked  atomic.Uint32 // picks the next address of the pool
 	cacheless  atomic.Bool
 	zones      *lru.Cache[string, time.Time] // when each was last seen to exist
 
@@ -47,28 +46,6 @@ func newResolver(v *Verifier, addr netip.AddrPort) *resolver {
 	r.asked.Store(rand.Uint32N(unusedTypes)) // The cache may hold an earlier run's questions.
 	return r
 }
-
-// standing is what is known about one resolver for one operator.
-type standing struct {
-	last      Check
-	ended     time.Time
-	trustedAt time.Time     // the start of the last good check, unless one has denied since
-	running   chan struct{} // closed when the check under way ends
-	doubts    []Doubt       // those of the last check that got an answer
-	doubted   time.Time     // when that check ended
-	following bool          // a follow-up check is on its way
-}
-
-func (r *resolver) standing(operator string) *standing {
-	s := r.standings[operator]
-	if s == nil {
-		s = &standing{last: Check{Resolver: r.addr, Operator: operator}}
-		r.standings[operator] = s
-	}
-	return s
-}
-
-func (s *standing) trusted() bool { return time.Since(s.trustedAt) < trustFor }
 
 // warm starts a check unless a recent one will do. It returns the check under
 // way, if the caller needs its outcome.
@@ -114,12 +91,7 @@ func (r *resolver) start(rule *rules.Rule, vouches bool) <-chan struct{} {
 	}
 	running := make(chan struct{})
 	s.running = running
-	addrs := slices.Clone(rule.Canaries)
-	for _, recent := range r.v.verified[rule.Operator] {
-		if time.Since(recent.at) < canaryFor && !slices.Contains(addrs, recent.addr) {
-			addrs = append(addrs, recent.addr)
-		}
-	}
+	addrs := r.v.canariesOf(rule)
 	check := Check{Resolver: r.addr, Operator: rule.Operator, Started: time.Now()}
 	go func() {
 		check.Trust, check.Doubts = r.test(rule, addrs)
@@ -139,51 +111,6 @@ func (r *resolver) start(rule *rules.Rule, vouches bool) <-chan struct{} {
 		close(running)
 	}()
 	return running
-}
-
-// conclude takes in a check, and returns what OnCheck is to hear. The caller
-// holds v.mu.
-func (r *resolver) conclude(s *standing, check Check, vouches bool) (news []Check) {
-	// A new doubt is reported once as a bad check, so that the bans which it
-	// may have caused are taken back, or at least stay on probation.
-	worst := Truthful
-	for _, d := range check.Doubts {
-		old := doubtAbout(s.doubts, d.Zone)
-		if isNew := old == nil || old.Trust != d.Trust; isNew && worst != Denies {
-			worst = d.Trust
-		}
-	}
-	if check.Trust == Truthful {
-		check.Mended = s.last.Trust.Bad()
-		for _, old := range s.doubts {
-			if doubtAbout(check.Doubts, old.Zone) == nil {
-				check.Mended = true
-				r.memory.mend(old, s.doubted)
-			}
-		}
-	}
-	if check.Mended {
-		r.recoveries.Add(1)
-	}
-	s.last, s.ended = check, time.Now()
-	if check.Trust != Fails {
-		s.doubts, s.doubted = check.Doubts, s.ended
-	}
-	if check.Trust == Truthful && vouches {
-		s.trustedAt = check.Started
-	} else if check.Trust == Denies {
-		s.trustedAt = time.Time{}
-	}
-
-	if check.Trust != Truthful || worst == Truthful {
-		return []Check{check}
-	}
-	bad := check
-	bad.Trust = worst
-	if worst == Fails {
-		return []Check{bad}
-	}
-	return []Check{bad, check}
 }
 
 // vouchIn is vouch for one zone, and names the witness behind any distrust.
@@ -239,25 +166,4 @@ func (r *resolver) dead(rule *rules.Rule) bool {
 	r.v.mu.Lock()
 	defer r.v.mu.Unlock()
 	return r.standing(rule.Operator).last.Trust == Fails
-}
-
-// verified is an address that DNS has lately proven.
-type verified struct {
-	addr netip.Addr
-	at   time.Time
-}
-
-// remember keeps the latest verified address of each family under each of an
-// operator's domains, as a canary that needs no upkeep.
-func (v *Verifier) remember(addr netip.Addr, name string) {
-	rule := v.settings.Load().Rules.Owner(name)
-	if rule == nil {
-		return
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.verified[rule.Operator] == nil {
-		v.verified[rule.Operator] = map[string]verified{}
-	}
-	v.verified[rule.Operator][domainOf(name)+" "+reverseZone(addr)] = verified{addr, time.Now()}
 }

@@ -46,15 +46,20 @@ var general = sync.OnceValue(func() (g generalWitnesses) {
 	return g
 })
 
-// fromPool picks an address that a cache is unlikely to hold.
-func (g generalWitnesses) fromPool() witness {
-	network := g.Pool[rand.IntN(len(g.Pool))]
-	addr := network.Addr()
-	for range rand.IntN(1 << (addr.BitLen() - network.Bits())) {
-		addr = addr.Next()
+// pool is every address of the pool's networks, in an order of this run's own.
+var pool = sync.OnceValue(func() (addrs []netip.Addr) {
+	for _, network := range general().Pool {
+		for addr := network.Addr(); network.Contains(addr); addr = addr.Next() {
+			addrs = append(addrs, addr)
+		}
 	}
-	return addressWitness(addr)
-}
+	rand.Shuffle(len(addrs), func(i, j int) { addrs[i], addrs[j] = addrs[j], addrs[i] })
+	return addrs
+})
+
+// fromPool takes the addresses in turn, so that the resolver's cache does not hold
+// one from an earlier question of ours until all have been used.
+func (r *resolver) fromPool() netip.Addr { return pool()[r.poolAsked.Add(1)%uint32(len(pool()))] }
 
 // witnessesOf returns the witnesses of each zone in which a denial could make
 // one of the operator's robots look like an impostor.
