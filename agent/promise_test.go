@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"spoofwall/agent/input/sift"
 	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 )
@@ -17,17 +18,19 @@ import (
 type actor struct {
 	addr   netip.Addr
 	agents []string
+	log    *sift.Source
 	// guarded actors may not be dropped for an instant, and nor may a genuine
 	// one that has been proven. Before that, a lying resolver gets a moment.
 	guarded, genuine, impostor bool
 	asked                      time.Time
 }
 
+var claims = []string{googlebot, yandexbot, "AdsBot-Google", "Googlebot-Image/1.0"}
+
 func cast(w *world, random *rand.Rand, onInternet bool) []*actor {
 	var actors []*actor
-	claims := []string{googlebot, yandexbot, "AdsBot-Google", "Googlebot-Image/1.0"}
 	for i := range 30 {
-		a := &actor{addr: netip.AddrFrom4([4]byte{203, 0, 113, byte(i + 1)}), agents: claims}
+		a := &actor{addr: netip.AddrFrom4([4]byte{203, 0, 113, byte(i + 1)}), agents: claims, log: accessLog}
 		if random.IntN(2) == 0 {
 			// Impostors share a few /64s. Others have their own, as on the internet.
 			a.addr = ip(fmt.Sprintf("2001:db8:%x::%x", i+10, i+1))
@@ -69,7 +72,7 @@ var zonesWithNoCanary = []string{"ip6.arpa", "google.com", "yandex.net", "yandex
 
 var seeds = flag.Uint64("seeds", 150, "how many seeds TestThePromise tries")
 
-// TestThePromise runs random mixes of clients, faults, reloads and restarts.
+// TestThePromise runs random mixes of clients, unlisted proxies, faults, reloads and restarts.
 func TestThePromise(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -91,6 +94,21 @@ func promise(w *world, random *rand.Rand) {
 		w.zone.Cache(time.Minute)
 	}
 	actors := cast(w, random, onInternet)
+	var fronts []*front
+	for number := range random.IntN(4) {
+		f := newFront(random, number, w.now())
+		fronts = append(fronts, f)
+		for range min(len(f.edges), 5) {
+			actors = append(actors, &actor{addr: f.edges[random.IntN(len(f.edges))], agents: claims, log: f.log, guarded: true})
+		}
+	}
+	// At each start, the daemon reads the evidence again from the logs.
+	readEvidence := func() {
+		for _, f := range fronts {
+			w.feedTo(f.log, f.evidence)
+		}
+	}
+	readEvidence()
 	for _, a := range actors {
 		if a.guarded {
 			before := w.kernel.onBan
@@ -110,7 +128,7 @@ func promise(w *world, random *rand.Rand) {
 			for range 1 + random.IntN(4) {
 				if a := actors[random.IntN(len(actors))]; !w.dropped(a.addr) {
 					a.asked = w.now()
-					w.feed(line(a.addr, a.agents[random.IntN(len(a.agents))], w.now()))
+					w.feedTo(a.log, line(a.addr, a.agents[random.IntN(len(a.agents))], w.now()))
 				}
 			}
 		case step < 14:
@@ -123,11 +141,13 @@ func promise(w *world, random *rand.Rand) {
 			w.setList(commonList, time.Duration(random.IntN(100))*time.Hour, "192.0.2.1/32")
 		case step == 17:
 			w.skip(time.Duration(random.IntN(5000)) * time.Millisecond)
+			readEvidence()
 		case step == 18:
 			// A kill loses no line: those after the checkpoint are read again.
 			w.pipeline.Checkpoint(nil, false)
 			w.kill()
 			w.start()
+			readEvidence()
 		default:
 			w.wait(15 * time.Second)
 		}

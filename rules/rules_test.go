@@ -119,7 +119,7 @@ func TestAFileChangesOnlyWhatItSets(t *testing.T) {
 		"yandex.yaml", "enabled: off")
 	robot := set.Robot("googlebot")
 	rule, class := robot.Rule(), robot.Class
-	if !rule.Bans() || rule.BanTime(9) != 7*24*time.Hour || len(rule.Networks) != 11 || len(rule.Canaries) != 2 ||
+	if !rule.Bans() || rule.BanTime(9) != 7*24*time.Hour || len(rule.Networks) != 12 || len(rule.Canaries) != 2 ||
 		len(class.Lists) != 2 || !class.Lists[1].IsFile() || !class.Fits("a.googlebot.com") || set.Robot("AdsBot-Google") == nil {
 		t.Errorf("got %+v with %+v", rule, class)
 	}

@@ -35,7 +35,7 @@ type Surroundings struct {
 // Surroundings looks at the traffic that has been seen so far.
 func (j *Judge) Surroundings(c *record.Claim, at time.Time) *Surroundings {
 	traffic := j.Gate.Traffic
-	guard := cmp.Or(traffic.Guard(record.Single(c.Addr), at), traffic.Leads(c.Addr, at))
+	guard := cmp.Or(traffic.Guard(record.Single(c.Addr), at), traffic.Leads(c.Addr, at), traffic.SharedLast(&c.Site, c.Addr, at))
 	return &Surroundings{at, guard, traffic.Reach(&c.Site, j.Gate.Ranges, at)}
 }
 
@@ -46,16 +46,19 @@ func (j *Judge) bystanders(c *record.Claim, then *Surroundings, now time.Time) p
 	}
 	// The daemon lifts a ban when the lines that follow show the address to be shared.
 	since := j.Gate.Traffic.Guard(record.Single(c.Addr), time.Unix(c.Unix, 0))
+	passesOnCrawler := c.ForwardedFor.IsValid() && j.Gate.Guard(record.Single(c.ForwardedFor), false, now).Crawler()
 	switch {
 	case then.guard.Covers():
 		return then.guard
 	case since.Covers():
 		return since
+	case passesOnCrawler && then.reach.Forwarded:
+		return policy.Guard{Reason: record.UnlistedProxy, Detail: "it passes on the crawler " + c.ForwardedFor.String() + ", and nearly all visitors are passed on too"}
 	case j.Gate.Traffic.Crawled(&c.Site, then.at):
 		return policy.Guard{}
 	case then.reach.Fronted:
 		return policy.Guard{Reason: record.UnlistedProxy, Detail: "nearly all visitors of " + c.Site.Name + " come through shared addresses"}
-	case !then.reach.Direct && c.ForwardedFor.IsValid() && j.Gate.Guard(record.Single(c.ForwardedFor), false, now).Crawler():
+	case passesOnCrawler && !then.reach.Direct:
 		return policy.Guard{Reason: record.UnlistedProxy, Detail: "it passes on the crawler " + c.ForwardedFor.String() + ", and nobody reaches the site directly"}
 	}
 	return policy.Guard{}

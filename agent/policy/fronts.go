@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -57,6 +56,9 @@ type Reach struct {
 	Fronted bool
 	// Direct is true if any came with no X-Forwarded-For.
 	Direct bool
+	// Forwarded is true if nearly all came with that header, and some of those
+	// from addresses that nobody listed.
+	Forwarded bool
 }
 
 // Reach looks at a site's recent browser requests.
@@ -67,7 +69,29 @@ func (t *Traffic) Reach(site *record.Site, listed *Ranges, at time.Time) Reach {
 	if s == nil {
 		return Reach{}
 	}
-	return Reach{Fronted: t.isFronted(s, listed, now), Direct: s.browsed+recentFor >= now}
+	return Reach{Fronted: t.isFronted(s, listed, now), Direct: s.browsed+recentFor >= now, Forwarded: s.isForwarded(listed, now)}
+}
+
+func (s *siteTraffic) isForwarded(listed *Ranges, now record.Hour) bool {
+	hasHeader := func(r *run) bool { return r.route == record.Forwarded || r.route == record.Resolved }
+	unlisted := func(r run) bool { return r.route == record.Forwarded && !listed.Guard(record.Single(r.addr)).Covers() }
+	return s.mostly(leaderNeeds, nearlyAll, now, hasHeader) && slices.ContainsFunc(s.runs, unlisted)
+}
+
+// SharedLast returns a guard if a site's last visitor came, today or yesterday,
+// through an address that was shared then. A day without visitors is no sign that
+// a proxy has gone.
+func (t *Traffic) SharedLast(site *record.Site, addr netip.Addr, at time.Time) Guard {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.sites.byGroup[site.Group]
+	if s == nil || len(s.runs) == 0 || s.runs[s.newest].addr != addr {
+		return Guard{}
+	}
+	if s.latest()+2*day > record.HourOf(at.Unix()) && t.sharedAt(record.Single(addr), s.latest()) {
+		return Guard{Reason: record.SharedAddress}
+	}
+	return Guard{}
 }
 
 // Crawled reports whether a crawler has lately reached a site directly.
@@ -85,7 +109,7 @@ func (s *siteTraffic) crawledLately(now record.Hour) bool { return s.crawled+cra
 func (t *Traffic) isFronted(s *siteTraffic, listed *Ranges, now record.Hour) bool {
 	enough := nearlyAll
 	if s.fronted {
-		enough = func(part, total int64) bool { return part*2 >= total }
+		enough = half
 	}
 	s.fronted = s.mostly(frontNeeds, enough, now, func(r *run) bool {
 		return t.sharedAt(record.Single(r.addr), r.hour) && !listed.Guard(record.Single(r.addr)).Covers()
@@ -95,17 +119,8 @@ func (t *Traffic) isFronted(s *siteTraffic, listed *Ranges, now record.Hour) boo
 
 // mostly reports whether a site has had some recent requests, and enough of them fit.
 func (s *siteTraffic) mostly(needs int64, enough func(part, total int64) bool, now record.Hour, fits func(*run) bool) bool {
-	total := s.total()
-	if total < needs || s.latest()+recentFor < now {
-		return false
-	}
-	part := total
-	for i := 0; i < len(s.runs) && enough(part, total); i++ {
-		if r := &s.runs[i]; !fits(r) {
-			part -= s.weight(r)
-		}
-	}
-	return enough(part, total)
+	recent := s.recent(needs)
+	return recent.total >= needs && s.latest()+recentFor >= now && recent.mostly(enough, fits)
 }
 
 // Front is a site whose clients are hidden behind something, so that its
@@ -173,32 +188,20 @@ func (t *Traffic) front(s *siteTraffic, listed *Ranges, now record.Hour) Front {
 	}
 	hidden := func(r *run) bool { return guardOf(r.addr, r.route).Hides() }
 
-	switch total := s.total(); {
+	switch {
 	case guard.Reason == record.TrustedProxy && !claim.Logged:
 		return through(guard, claim.Addr)
 	case guard.Hides() && s.mostly(leaderNeeds, nearlyAll, now, hidden):
 		return through(guard, claim.Addr)
-	case guard.Hides() && s.claimed+day < now && (total == 0 || s.mostly(1, nearlyAll, now, hidden)):
+	case guard.Hides() && s.claimed+day < now && (len(s.runs) == 0 || s.mostly(1, nearlyAll, now, hidden)):
 		return through(guard, claim.Addr)
 	case t.isFronted(s, listed, now) && !s.crawledLately(now):
-		return through(Guard{Reason: record.UnlistedProxy}, s.busiest()...)
+		return through(Guard{Reason: record.UnlistedProxy}, s.recent(frontNeeds).busiest()...)
 	case s.claimant.IsValid() && t.sites.ledBy(s.claimant, now) != nil && !listed.Guard(record.Single(s.claimant)).Covers():
 		return through(Guard{Reason: record.UnlistedProxy}, s.claimant)
 	case s.mostly(leaderNeeds, nearlyAll, now, func(r *run) bool { return guardOf(r.addr, r.route).Relay() }):
-		busiest := s.busiest()[0]
+		busiest := s.recent(leaderNeeds).busiest()[0]
 		return through(listed.Guard(record.Single(busiest)), busiest)
 	}
 	return Front{}
-}
-
-// busiest returns up to five addresses with the most recent requests.
-func (s *siteTraffic) busiest() []netip.Addr {
-	requests := map[netip.Addr]int64{}
-	for i := range s.runs {
-		requests[s.runs[i].addr] += s.weight(&s.runs[i])
-	}
-	addrs := slices.SortedFunc(maps.Keys(requests), func(a, b netip.Addr) int {
-		return cmp.Or(cmp.Compare(requests[b], requests[a]), a.Compare(b))
-	})
-	return addrs[:min(len(addrs), 5)]
 }

@@ -15,6 +15,8 @@ const (
 	recentFor  record.Hour = 7 * day
 	// leaderNeeds is how many recent requests it takes to find that one address carries them.
 	leaderNeeds = 20
+	// evictionSample is how many sites are compared when one has to go.
+	evictionSample = 16
 )
 
 // run is the browser requests that came in a row from one address.
@@ -90,7 +92,8 @@ func (t *siteTable) evict() {
 		if least == nil || s.worth() < least.worth() {
 			least = s
 		}
-		if picked++; picked == 16 {
+		picked++
+		if picked == evictionSample {
 			break
 		}
 	}
@@ -111,7 +114,8 @@ func (t *siteTable) add(sighting *record.Sighting) {
 	if sighting.Route == record.Resolved {
 		s.resolved = max(s.resolved, sighting.Hour)
 	}
-	if (sighting.Route == record.Direct || sighting.Route == record.Resolved) && s.browsed < sighting.Hour && !sighting.Addr.IsPrivate() && !sighting.Addr.IsLoopback() {
+	isClient := sighting.Route == record.Direct || sighting.Route == record.Resolved
+	if isClient && s.browsed < sighting.Hour && !sighting.Addr.IsPrivate() && !sighting.Addr.IsLoopback() {
 		s.browsed = sighting.Hour
 	}
 	if !s.changed {
@@ -139,55 +143,10 @@ func (s *siteTraffic) add(next run) {
 // latest is the hour of the last browser request. There must be one.
 func (s *siteTraffic) latest() record.Hour { return s.runs[s.newest].hour }
 
-// weight is how many requests a run counts for: none if it is a day older than
-// the latest. A quiet site so keeps its evidence, and a changed one loses it.
-func (s *siteTraffic) weight(r *run) int64 {
-	if r.hour+day < s.latest() {
-		return 0
-	}
-	return int64(r.requests)
-}
-
-func (s *siteTraffic) total() (requests int64) {
-	for i := range s.runs {
-		requests += s.weight(&s.runs[i])
-	}
-	return requests
-}
-
-// nearlyAll is nine in ten. Scanners reach even a proxied site by its address.
-func nearlyAll(part, total int64) bool { return part*10 >= total*9 }
-
-// findLeader is the Boyer-Moore majority vote, and a count of the winner's requests.
-func (s *siteTraffic) findLeader() netip.Addr {
-	var winner netip.Addr
-	var lead, requests int64
-	for i := range s.runs {
-		r := &s.runs[i]
-		switch weight := s.weight(r); {
-		case r.addr == winner:
-			lead += weight
-		case weight > lead:
-			winner, lead = r.addr, weight-lead
-		default:
-			lead -= weight
-		}
-	}
-	for i := range s.runs {
-		if r := &s.runs[i]; r.addr == winner {
-			requests += s.weight(r)
-		}
-	}
-	if requests < leaderNeeds || !nearlyAll(requests, s.total()) {
-		return netip.Addr{}
-	}
-	return winner
-}
-
 // findLeaders is put off until someone asks, which keeps it off the per-line path.
 func (t *siteTable) findLeaders() {
 	for _, s := range t.changed {
-		t.setLeader(s, s.findLeader())
+		t.setLeader(s, s.recent(leaderNeeds).leader())
 		s.changed = false
 	}
 	clear(t.changed)

@@ -140,7 +140,7 @@ func (t *Traffic) sharedAt(target netip.Prefix, now record.Hour) bool {
 
 func (t *Traffic) visited(network netip.Prefix, now record.Hour) bool {
 	e := t.visitorsOf(network.Addr())
-	return e != nil && (e.count(stampOf(0, now)) > 0 || e.tag&overflowed != 0)
+	return e != nil && e.holdsAny(stampOf(0, now))
 }
 
 // Shift moves what was learnt along with a jump of the clock, and returns the

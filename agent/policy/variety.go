@@ -42,6 +42,7 @@ type stamp uint32
 
 const hourMask = 1<<12 - 1
 
+// stampOf sets the top bit, so that no value has the zero stamp.
 func stampOf(value uint32, hour record.Hour) stamp {
 	return stamp((value|1<<31)&^hourMask | uint32(hour)&hourMask)
 }
@@ -68,6 +69,7 @@ func (v *variety) hash(addr netip.Addr) uint64 {
 
 func (v *variety) bucket(hash uint64) *bucket { return &v.buckets[hash%varietyBuckets] }
 
+// tagOf sets the bit of value 2, so that no key has the tag of an empty entry.
 func tagOf(hash uint64) uint32 { return uint32(hash>>32)&^overflowed | 2 }
 
 // find returns a key's entry, or nil.
@@ -110,6 +112,12 @@ func (e *entry) count(now stamp) (n int) {
 		}
 	}
 	return n
+}
+
+// holdsAny reports whether the key has had a value lately. Those that overflowed
+// are older than any that it holds, so they have expired once one of these has.
+func (e *entry) holdsAny(now stamp) bool {
+	return e.count(now) > 0 || e.tag&overflowed != 0 && e.stamps == [CrowdSize]stamp{}
 }
 
 // add reports whether the entry has changed.

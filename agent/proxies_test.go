@@ -1,0 +1,132 @@
+package agent_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"spoofwall/agent/input/sift"
+)
+
+func firefox(i int) string { return fmt.Sprintf("Mozilla/5.0 Firefox/%d.0", 100+i) }
+
+func edge(i int) netip.Addr { return netip.AddrFrom4([4]byte{198, 18, byte(i), 1}) }
+
+// forwarded is a line whose format also has X-Forwarded-For.
+func forwarded(addr netip.Addr, agent string, at time.Time, client string) string {
+	return strings.TrimSuffix(line(addr, agent, at), "\n") + ` "` + client + "\"\n"
+}
+
+// front is a proxy that nobody listed, with a site and a log of its own.
+type front struct {
+	log   *sift.Source
+	edges []netip.Addr // the first few carry visitors, and the rest are new
+	// evidence is the visitors' lines that give it away.
+	evidence string
+}
+
+// newFront makes a balancer or a CDN, with evidence from the last few days that is
+// just enough, or more.
+func newFront(random *rand.Rand, number int, now time.Time) *front {
+	f := &front{log: sift.NewSource(fmt.Sprint("site-", number, ".log"), nil)}
+	used, unused, browsers, requests := 1, 0, 1+random.IntN(2), 20+random.IntN(20)
+	span := time.Duration(random.IntN(5*24)) * time.Hour
+	switch random.IntN(3) {
+	case 0:
+		browsers, requests, span = 3, 3, span/6
+	case 1:
+		used, unused, browsers, requests, span = 2+random.IntN(9), 20, 3, 50+random.IntN(100), span/4
+	}
+	ipv6 := random.IntN(2) == 0
+	for i := range used + unused {
+		addr := netip.AddrFrom4([4]byte{198, 18, byte(number), byte(i + 1)})
+		if ipv6 {
+			addr = ip(fmt.Sprintf("2001:db8:f%x::%x", number, i+1))
+		}
+		f.edges = append(f.edges, addr)
+	}
+	for i := range requests {
+		f.evidence += line(f.edges[i%used], firefox(i/used%browsers), now.Add(-span*time.Duration(requests-i)/time.Duration(requests)))
+	}
+	return f
+}
+
+// feedTo is feed for another log.
+func (w *world) feedTo(log *sift.Source, lines string) {
+	w.t.Helper()
+	if tally := w.sifter.Sift([]byte(lines), anyFormat.NewParser(), log, w.pipeline.Sifting(), w.now().Unix()); tally.Unparsed > 0 {
+		w.t.Fatalf("%v: %s", tally.Cause, tally.Sample)
+	}
+	w.pipeline.Learn(&w.sifter.Batch)
+	_, err := w.pipeline.Observe(w.sifter.Hits)
+	w.must(err)
+	w.wait(0)
+}
+
+func TestProxiesThatAreHardToSee(t *testing.T) {
+	const crawler, visitor = "66.249.66.1", "192.0.2.4"
+	for name, c := range map[string]struct {
+		config   string
+		requests int
+		before   func(i int, now time.Time) string
+		claimant netip.Addr
+		header   string
+		story    string
+	}{
+		"a balancer with ten requests a day": {"", 60, func(i int, now time.Time) string {
+			return forwarded(edge(0), firefox(i/20), now.Add(-time.Duration(60-i)*144*time.Minute), "-")
+		}, edge(0), "-", "spare:unlisted-proxy"},
+		"a CDN with seventeen a day": {"", 100, func(i int, now time.Time) string {
+			return forwarded(edge(i%3), firefox(i), now.Add(-time.Duration(100-i)*85*time.Minute), "-")
+		}, edge(77), "-", "spare:unlisted-proxy"},
+		"a balancer whose last visitors came thirty hours ago": {"", 3, func(i int, now time.Time) string {
+			return forwarded(edge(0), firefox(i), now.Add(-30*time.Hour), "-")
+		}, edge(0), "-", "spare:shared-address"},
+		"an office of thirty hours ago, on a site that others reach": {"", 4, func(i int, now time.Time) string {
+			return forwarded(edge(i/3), firefox(i), now.Add(-30*time.Hour), "-")
+		}, edge(0), "-", "ban:no-ptr"},
+		"a CDN with an edge for each visitor, and a scanner that goes round it": {"", 40, func(i int, now time.Time) string {
+			if i == 0 {
+				return forwarded(ip("203.0.113.9"), firefox(i), now, "-")
+			}
+			return forwarded(edge(i), firefox(i), now, visitor)
+		}, edge(77), crawler, "spare:unlisted-proxy"},
+		"a CDN of which only some edges are named": {"trusted_proxies: [198.18.0.0/22]", 40, func(i int, now time.Time) string {
+			return forwarded(edge(i%8), firefox(i), now, visitor)
+		}, edge(77), crawler, "spare:unlisted-proxy"},
+		"a forger who goes round a named CDN": {"trusted_proxies: [198.18.0.0/22]", 40, func(i int, now time.Time) string {
+			return forwarded(edge(i%4), firefox(i), now, fmt.Sprint("192.0.2.", i+1))
+		}, edge(77), crawler, "ban:no-ptr"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.write("spoofwall.yaml", c.config)
+				for i := range c.requests {
+					w.feed(c.before(i, w.now()))
+				}
+				w.feed(forwarded(c.claimant, googlebot, w.now(), c.header))
+				w.wait(time.Second)
+				w.expect(c.claimant, c.story, strings.HasPrefix(c.story, "ban"))
+			})
+		})
+	}
+}
+
+func TestA64WidensOnceItsVisitorsHaveGone(t *testing.T) {
+	for age, widens := range map[time.Duration]bool{time.Hour: false, 72 * time.Hour: true} {
+		inWorld(t, func(w *world) {
+			for i := range 30 {
+				w.feed(line(ip(fmt.Sprintf("2001:db8::1:%x", i)), firefox(0), w.now().Add(-age)))
+			}
+			for _, impostor := range []string{"2001:db8::1", "2001:db8::2", "2001:db8::3"} {
+				w.request(ip(impostor), googlebot)
+			}
+			if got := w.dropped(ip("2001:db8::99")); got != widens {
+				t.Errorf("%s after the visitors, the /64 is dropped: %t", age, got)
+			}
+		})
+	}
+}
