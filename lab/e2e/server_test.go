@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 // server is a site's server with spoofwall installed. Its methods end the test
 // when something goes wrong.
 type server struct {
-	*rig.Daemon
+	*rig.Server
 	t        *testing.T
 	site     *lab.Site
 	zone     *fakedns.Zone
@@ -46,19 +46,9 @@ func install(t *testing.T) *server {
 	t.Parallel()
 	dir := t.TempDir() // First, so that it is removed after the daemon is killed.
 	s := &server{t: t, site: lab.Start(t), zone: castZone()}
-	var err error
-	s.resolver, err = s.site.Server.ServeDNS(s.zone)
-	s.must(err)
-	s.Daemon, err = rig.New(s.site.Server, dir, "--offline")
-	s.must(err)
-	s.useResolvers(s.resolver)
+	s.Server = rig.Install(t, s.site.Server, dir, s.zone)
+	s.resolver = s.Resolver
 	s.configure("")
-	t.Cleanup(func() {
-		_ = s.Stop(syscall.SIGKILL)
-		if output := s.Output(); t.Failed() || strings.Contains(output, "DATA RACE") || strings.Contains(output, "panic:") {
-			t.Errorf("spoofwall's last output:\n%s", output[max(len(output)-6000, 0):])
-		}
-	})
 	return s
 }
 
@@ -70,11 +60,24 @@ func newServer(t *testing.T) *server {
 	return s
 }
 
-func (s *server) must(err error) {
+// These are the rig's own, under the names that read well beside the cast's.
+
+func (s *server) must(err error)           { s.t.Helper(); s.Must(err) }
+func (s *server) start(args ...string)     { s.t.Helper(); s.MustStart(args...) }
+func (s *server) stop()                    { s.t.Helper(); s.MustStop() }
+func (s *server) do(args ...string) string { s.t.Helper(); return s.MustDo(args...) }
+func (s *server) until(what string, condition func() bool) {
 	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	rig.Await(s.t, what, condition)
+}
+func (s *server) status() control.Status                     { s.t.Helper(); return s.Status() }
+func (s *server) bans() []record.Record                      { s.t.Helper(); return s.Bans() }
+func (s *server) warning(name string) (health.Warning, bool) { s.t.Helper(); return s.Warning(name) }
+func (s *server) records() map[netip.Addr][]record.Record    { s.t.Helper(); return s.RecordsByAddr() }
+
+func (s *server) answers(network lab.Network, c client, port uint16) bool {
+	s.t.Helper()
+	return s.Answers(network, c.addr, port)
 }
 
 func (s *server) dropFlag(name string) {
@@ -100,11 +103,6 @@ func (s *server) rule(operator, keys string) {
 	s.must(s.Write("rules/"+operator+".yaml", "operator: "+operator+"\n"+keys+"\n"))
 }
 
-func (s *server) start(args ...string) { s.t.Helper(); s.must(s.Start(args...)) }
-
-// stop ends the daemon as systemd does, and wants a clean exit.
-func (s *server) stop() { s.t.Helper(); s.must(s.Stop(syscall.SIGTERM)) }
-
 func (s *server) kill() {
 	s.t.Helper()
 	if err := s.Stop(syscall.SIGKILL); exitCode(err) != -1 {
@@ -120,14 +118,6 @@ func exitCode(err error) int {
 		return -2
 	}
 	return 0
-}
-
-// do runs a command that must succeed, and returns its output.
-func (s *server) do(args ...string) string {
-	s.t.Helper()
-	output, err := s.Do(args...)
-	s.must(err)
-	return output
 }
 
 // refuses runs a command that must end with the code, and say why in one line.
@@ -157,13 +147,6 @@ func (s *server) contains(text string, parts ...string) {
 		if !strings.Contains(text, part) {
 			s.t.Errorf("%q is not in:\n%s", part, text)
 		}
-	}
-}
-
-func (s *server) until(what string, condition func() bool) {
-	s.t.Helper()
-	if !rig.Until(condition) {
-		s.t.Fatalf("waited in vain until %s", what)
 	}
 }
 
@@ -210,42 +193,19 @@ func (s *server) visit(clients ...client) {
 	}
 }
 
-// records returns the ban log by address.
-func (s *server) records() map[netip.Addr][]record.Record {
-	s.t.Helper()
-	all, err := s.Records()
-	s.must(err)
-	records := map[netip.Addr][]record.Record{}
-	for _, r := range all {
-		records[r.IP] = append(records[r.IP], r)
-	}
-	return records
-}
-
 func onlyBans(records []record.Record) []record.Record {
 	return slices.DeleteFunc(slices.Clone(records), func(r record.Record) bool { return r.Event != record.BanEvent })
 }
 
 // await waits until the latest record of each client is the event, and returns
 // the last client's.
-func (s *server) await(event record.Event, clients ...client) (latest record.Record) {
+func (s *server) await(event record.Event, clients ...client) record.Record {
 	s.t.Helper()
-	var missing string
-	if !rig.Until(func() bool {
-		records := s.records()
-		for _, c := range clients {
-			own := records[c.addr]
-			if len(own) == 0 || own[len(own)-1].Event != event {
-				missing = fmt.Sprintf("no %q for %s, whose records are %+v", event, c.addr, own)
-				return false
-			}
-			latest = own[len(own)-1]
-		}
-		return true
-	}) {
-		s.t.Fatal(missing)
+	var addrs []netip.Addr
+	for _, c := range clients {
+		addrs = append(addrs, c.addr)
 	}
-	return latest
+	return s.AwaitLatest(event, addrs...)
 }
 
 // banCount wants each client to have been banned n times so far.
@@ -257,13 +217,6 @@ func (s *server) banCount(n int, clients ...client) {
 			s.t.Fatalf("want %d bans of %s, got %+v", n, c.addr, records[c.addr])
 		}
 	}
-}
-
-func (s *server) answers(network lab.Network, c client, port uint16) bool {
-	s.t.Helper()
-	answers, err := s.Host.Answers(network, c.addr, port)
-	s.must(err)
-	return answers
 }
 
 // dropped waits until the clients have lost port 80.
@@ -301,21 +254,6 @@ func (s *server) ban(impostors ...client) record.Record {
 	return r
 }
 
-// bans is what "spoofwall bans" lists.
-func (s *server) bans() []record.Record {
-	s.t.Helper()
-	bans, err := rig.Decode[record.Record](s.do("bans", "--json"))
-	s.must(err)
-	return bans
-}
-
-func (s *server) status() control.Status {
-	s.t.Helper()
-	status, err := s.Control().Status(s.t.Context())
-	s.must(err)
-	return status
-}
-
 // digested waits until n lines have been read since the start, and each claim
 // in them has had its first lookup.
 func (s *server) digested(n int) {
@@ -330,16 +268,6 @@ func (s *server) digested(n int) {
 // offsetSaved reports whether the state has the log's present end.
 func (s *server) offsetSaved() bool {
 	return strings.Contains(s.read("state/state"), fmt.Sprintf(`"offset":%d`, len(s.read("access.log"))))
-}
-
-func (s *server) warning(name string) (health.Warning, bool) {
-	s.t.Helper()
-	for _, w := range s.status().Warnings {
-		if w.Name == name {
-			return w, true
-		}
-	}
-	return health.Warning{}, false
 }
 
 // warns waits for a warning, and wants "spoofwall status" to show it with a

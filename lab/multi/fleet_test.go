@@ -28,19 +28,19 @@ func TestABanAndAnUnbanReachEveryServer(t *testing.T) {
 	if got := d.bans()[x.String()]; got.Origin != "a" || got.UserAgent != rig.Googlebot || got.Evidence.Resolver != made.Evidence.Resolver || !got.Until.Equal(made.Until) {
 		t.Errorf("the ban arrived as %+v, and was made as %+v", got, made)
 	}
-	d.do("unban", x.String())
+	d.MustDo("unban", x.String())
 	c.agree(all, addrs{y, z}, x)
 
 	all = append(all, c.join("new"))
 	c.agree(all, addrs{y, z}, x)
 
 	// A server that lost its state gets back even the bans that it made.
-	b.stop()
+	b.MustStop()
 	c.check(os.RemoveAll(b.Path("state")))
 	c.check(b.Start())
 	c.agree(all, addrs{y, z}, x)
 
-	d.stop()
+	d.MustStop()
 	c.check(d.Start())
 	c.connected(all...)
 	c.beats("d", 3)
@@ -48,7 +48,7 @@ func TestABanAndAnUnbanReachEveryServer(t *testing.T) {
 		t.Errorf("the stream has %d entries for three bans and an unban", n)
 	}
 	for _, s := range all {
-		if status := s.status(); len(status.Warnings) > 0 {
+		if status := s.Status(); len(status.Warnings) > 0 {
 			t.Errorf("%s warns: %+v", s.name, status.Warnings)
 		}
 	}
@@ -65,10 +65,10 @@ func TestServersAgreeAfterRedisRestartsEmpty(t *testing.T) {
 	c.stopRedis()
 	b.catch(n[2])
 	d.catch(n[3])
-	d.do("unban", n[0].String())
+	d.MustDo("unban", n[0].String())
 	c.agree([]*server{b}, n[:3])
 	for _, s := range all {
-		c.await(s.name+" warns", func() bool { return s.warns(unreachable) && strings.Contains(s.Output(), unreachable) })
+		c.await(s.name+" warns", func() bool { return s.Warns(unreachable) && strings.Contains(s.Output(), unreachable) })
 	}
 	c.startRedis()
 	c.agree(append(all, c.join("new")), n[1:], n[0])
@@ -110,11 +110,11 @@ func TestServersAgreeAfterAPartition(t *testing.T) {
 	c.agree(all, n[:5])
 
 	healB, healRestarted := c.cut(b), c.cut(restarted)
-	stopped.stop()
-	stopped.do("unban", n[3].String())
-	a.do("unban", n[1].String(), n[4].String())
-	b.do("unban", n[0].String())
-	restarted.do("unban", n[2].String())
+	stopped.MustStop()
+	stopped.MustDo("unban", n[3].String())
+	a.MustDo("unban", n[1].String(), n[4].String())
+	b.MustDo("unban", n[0].String())
+	restarted.MustDo("unban", n[2].String())
 	a.catch(n[5])
 	b.catch(n[6])
 	restarted.catch(n[7])
@@ -122,7 +122,7 @@ func TestServersAgreeAfterAPartition(t *testing.T) {
 	b.catch(n[8])
 	_ = restarted.Stop(syscall.SIGKILL) // Its error is the signal.
 	c.check(restarted.Start())
-	c.await("those cut off warn", func() bool { return b.warns(unreachable) && restarted.warns(unreachable) })
+	c.await("those cut off warn", func() bool { return b.Warns(unreachable) && restarted.Warns(unreachable) })
 	c.agree([]*server{b}, addrs{n[1], n[2], n[3], n[4], n[6], n[8]}, n[0], n[5])
 
 	healB()
@@ -145,13 +145,13 @@ func TestManyBansAreCaughtUpWith(t *testing.T) {
 		log.WriteString(rig.Line(addr, rig.Googlebot, time.Now()))
 	}
 	c.check(a.Append(log.String()))
-	c.await("all are banned", func() bool { return a.status().Bans == len(n) })
-	a.stop()
+	c.await("all are banned", func() bool { return a.Status().Bans == len(n) })
+	a.MustStop()
 	c.startRedis()
 	c.check(a.Start())
 	b := c.join("b")
-	c.await("all arrive", func() bool { return b.status().Bans == len(n) })
-	a.do("unban", "--all")
+	c.await("all arrive", func() bool { return b.Status().Bans == len(n) })
+	a.MustDo("unban", "--all")
 	c.agree([]*server{b}, nil, n[0], n[len(n)-1])
 }
 
@@ -163,13 +163,14 @@ func TestOneServerReadsAndAnotherEnforces(t *testing.T) {
 	reader.catch(n[0])
 	c.agree([]*server{enforcer}, n[:1], n[1])
 	tables, err := reader.Host.Run(exec.Command(need.Program(t, "nft"), "list", "tables"))
-	if c.check(err); tables != "" || reader.drops(n[0]) {
+	c.check(err)
+	if tables != "" || reader.drops(n[0]) {
 		t.Errorf("the reader changed its kernel: %s", tables)
 	}
-	if status := enforcer.status(); len(status.Sources) > 0 || len(status.Warnings) > 0 {
+	if status := enforcer.Status(); len(status.Sources) > 0 || len(status.Warnings) > 0 {
 		t.Errorf("the enforcer's status: %+v", status)
 	}
-	enforcer.do("unban", n[0].String())
+	enforcer.MustDo("unban", n[0].String())
 	c.await("the reader lifts it", func() bool { return len(reader.bans()) == 0 })
 }
 
@@ -198,7 +199,7 @@ func TestTwoServersWithOneName(t *testing.T) {
 	b.catch(n[1])
 	c.agree(both, n)
 	for _, s := range both {
-		c.await(s.name+" warns", func() bool { return s.warns("fleet name taken") })
+		c.await(s.name+" warns", func() bool { return s.Warns("fleet name taken") })
 	}
 	c.beats("web", 4)
 	for _, s := range both {
@@ -230,7 +231,7 @@ func TestPasswordsAndCertificates(t *testing.T) {
 	c.connected(credential)
 	credential.keeps(password)
 	for s, cause := range failing {
-		c.await(s.name+" names the cause", func() bool { return strings.Contains(s.Output(), cause) && s.warns(unreachable) })
+		c.await(s.name+" names the cause", func() bool { return strings.Contains(s.Output(), cause) && s.Warns(unreachable) })
 		s.keeps(password, wrong)
 	}
 
@@ -264,4 +265,4 @@ func (s *server) keeps(secrets ...string) {
 	}
 }
 
-func (s *server) link() control.Fleet { return *s.status().Fleet }
+func (s *server) link() control.Fleet { return *s.Status().Fleet }

@@ -137,7 +137,8 @@ func benchmarkFleet(b *testing.B, size, rate int) {
 		members = append(members, c.local(fmt.Sprint("web", i), func(r *record.Record) {
 			mu.Lock()
 			defer mu.Unlock()
-			if holders[r.IP]++; holders[r.IP] == size {
+			holders[r.IP]++
+			if holders[r.IP] == size {
 				delays = append(delays, time.Since(due[r.IP]))
 			}
 		}))

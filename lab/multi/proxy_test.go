@@ -158,17 +158,17 @@ func (p *proxied) protects(config, lineEnd string) {
 	if status := p.get(p.site.Server, direct, rig.Googlebot, visitor.String()); status != http.StatusOK {
 		p.Fatalf("a first direct request got %d", status)
 	}
-	if r := p.wall.decision(direct, record.BanEvent); r.Proxy.IsValid() {
+	if r := p.wall.AwaitFirst(record.BanEvent, direct); r.Proxy.IsValid() {
 		p.Errorf("a direct request has the proxy %s", r.Proxy)
 	}
 	p.await("the kernel drops the direct impostor", func() bool { return p.wall.drops(direct) })
 	for addr, header := range forged {
 		p.expect(403, addr, rig.Browser, header)
-		if r := p.wall.decision(addr, record.BanEvent); r.Proxy != p.proxy.IPv4 {
+		if r := p.wall.AwaitFirst(record.BanEvent, addr); r.Proxy != p.proxy.IPv4 {
 			p.Errorf("the ban of %s names the proxy %s, want %s", addr, r.Proxy, p.proxy.IPv4)
 		}
 	}
-	if r := p.wall.decision(crawler, "allow"); r.Proxy != p.proxy.IPv4 {
+	if r := p.wall.AwaitFirst("allow", crawler); r.Proxy != p.proxy.IPv4 {
 		p.Errorf("the crawler's record names the proxy %s", r.Proxy)
 	}
 	p.expect(200, crawler, rig.Googlebot, "")
@@ -185,14 +185,14 @@ func (p *proxied) protects(config, lineEnd string) {
 		text, _ := os.ReadFile(p.path("lib/deny.conf"))
 		return string(text) == want
 	})
-	if status := p.wall.status(); !status.Healthy || len(status.Warnings) > 0 {
+	if status := p.wall.Status(); !status.Healthy || len(status.Warnings) > 0 {
 		p.Errorf("status: %+v", status)
 	}
 
-	p.wall.do("ban", impostor.String(), "--for", "1s")
+	p.wall.MustDo("ban", impostor.String(), "--for", "1s")
 	p.expect(200, impostor, rig.Browser, "")
 	p.expect(403, forger, rig.Browser, "")
-	p.wall.stop()
+	p.wall.MustStop()
 	p.expect(200, forger, rig.Browser, "")
 	p.check(p.wall.Start())
 	p.expect(403, forger, rig.Browser, "")
@@ -207,10 +207,10 @@ func TestACDNIsTrustedByName(t *testing.T) {
 	for peer, header := range map[netip.Addr]string{cloudflare: "192.0.2.2, 203.0.113.1", cloudflare6: "203.0.113.2, 173.245.48.2", fastly: "203.0.113.3"} {
 		w.check(s.Append(strings.TrimSpace(rig.Line(peer, rig.Googlebot, time.Now())) + ` "` + header + "\"\n"))
 	}
-	if a, b := s.decision(ip("203.0.113.1"), record.BanEvent), s.decision(ip("203.0.113.2"), record.BanEvent); a.Proxy != cloudflare || b.Proxy != cloudflare6 {
+	if a, b := s.AwaitFirst(record.BanEvent, ip("203.0.113.1")), s.AwaitFirst(record.BanEvent, ip("203.0.113.2")); a.Proxy != cloudflare || b.Proxy != cloudflare6 {
 		t.Errorf("the proxies are %s and %s", a.Proxy, b.Proxy)
 	}
-	if r := s.decision(fastly, "spare"); r.Reason != record.CDN {
+	if r := s.AwaitFirst("spare", fastly); r.Reason != record.CDN {
 		t.Errorf("another CDN is spared for %s", r.Reason)
 	}
 	if bans := slices.Collect(maps.Keys(s.bans())); len(bans) != 2 {

@@ -18,14 +18,14 @@ func TestAReceiverKeepsItsOwnGuardsAndLimit(t *testing.T) {
 	n := impostors(3)
 	allowed, misjudged, long := n[0], n[1], n[2]
 	a, b := c.join("a"), c.join("b", "  max_ban: 5m", "allow: ["+allowed.String()+`, "2001:db8:5::9"]`)
-	b.zone.Host(misjudged, "crawl.googlebot.com")
+	b.Zone.Host(misjudged, "crawl.googlebot.com")
 	c.check(b.Append(rig.Line(crawler, rig.Googlebot, time.Now())))
-	b.decision(crawler, "allow")
+	b.AwaitFirst("allow", crawler)
 
 	for _, addr := range n {
 		a.catch(addr)
 	}
-	if r := b.decision(misjudged, record.UnbanEvent); r.Origin != "a" {
+	if r := b.AwaitFirst(record.UnbanEvent, misjudged); r.Origin != "a" {
 		t.Errorf("the recheck is recorded as %+v", r)
 	}
 	c.agree([]*server{b}, addrs{long}, allowed, misjudged)
@@ -43,7 +43,7 @@ func TestAReceiverKeepsItsOwnGuardsAndLimit(t *testing.T) {
 	c.await("the guards refuse them all", func() bool { return b.link().Refused == int64(1+len(guarded)+1) })
 
 	// Reading the stream again brings back nothing that was cleared.
-	b.stop()
+	b.MustStop()
 	c.check(b.Start())
 	c.connected(b)
 	c.agree([]*server{b}, addrs{long}, allowed, misjudged, crawler)
@@ -69,7 +69,7 @@ func TestTheLatestWordWinsInAnyOrder(t *testing.T) {
 		}
 	}
 	own, others, ahead := n[6], n[7], n[8]
-	s.do("ban", own.String(), "--for", "30d")
+	s.MustDo("ban", own.String(), "--for", "30d")
 	c.send("b", message("ban", own.String(), time.Second, time.Minute))
 	c.send("b", message("unban", own.String(), 2*time.Second, 0, `"reason":"allow-list"`))
 	c.send("b", message("ban", others.String(), 0, time.Hour))
@@ -85,7 +85,7 @@ func TestTheLatestWordWinsInAnyOrder(t *testing.T) {
 	}
 
 	// A clock that is ahead neither blocks an unban nor hides a later ban from the others.
-	s.do("unban", ahead.String())
+	s.MustDo("unban", ahead.String())
 	c.stopRedis()
 	s.catch(ip("203.0.113.1"))
 	c.startRedis()
@@ -131,11 +131,11 @@ func TestMalformedMessagesAreCountedAndSkipped(t *testing.T) {
 	if r := before["203.0.113.3"]; r.Until.Sub(r.Time) > 48*time.Hour {
 		t.Errorf("the ban lasts until %s", r.Until)
 	}
-	if said := s.Output() + s.do("bans") + s.do("bans", "--json"); strings.ContainsAny(said, "\x1b\x00\u009b\u202e") || strings.Contains(said, "\n00000000") || strings.Count(said, "malformed") != 1 {
+	if said := s.Output() + s.MustDo("bans") + s.MustDo("bans", "--json"); strings.ContainsAny(said, "\x1b\x00\u009b\u202e") || strings.Contains(said, "\n00000000") || strings.Count(said, "malformed") != 1 {
 		t.Errorf("the output is %q", said)
 	}
 
-	s.stop()
+	s.MustStop()
 	c.stopRedis()
 	c.check(s.Start())
 	damaged, _ := filepath.Glob(s.Path("state/*damaged*"))
@@ -153,7 +153,7 @@ func TestUnbansArriveWhileBansCannotBeRecorded(t *testing.T) {
 	c.check(os.Remove(log))
 	c.check(os.Mkdir(log, 0o700))
 	a.catch(n[1])
-	a.do("unban", n[0].String())
+	a.MustDo("unban", n[0].String())
 	c.agree([]*server{b}, nil, n...)
 	c.check(os.Remove(log))
 	c.agree([]*server{b}, n[1:], n[0])

@@ -109,7 +109,7 @@ func (c *cluster) join(name string, more ...string) *server {
 func (c *cluster) connected(servers ...*server) {
 	c.Helper()
 	for _, s := range servers {
-		c.await(s.name+" is connected", func() bool { return s.status().Fleet.Connected })
+		c.await(s.name+" is connected", func() bool { return s.Status().Fleet.Connected })
 	}
 }
 

@@ -3,24 +3,19 @@
 package multi
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"io"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"spoofwall/agent/health"
 	"spoofwall/agent/record"
-	"spoofwall/agent/serve/control"
 	"spoofwall/lab"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
@@ -64,9 +59,7 @@ func (w *world) check(err error) {
 
 func (w *world) await(what string, condition func() bool) {
 	w.Helper()
-	if !rig.Until(condition) {
-		w.Fatalf("gave up waiting until %s", what)
-	}
+	rig.Await(w.TB, what, condition)
 }
 
 func (w *world) path(name string) string { return filepath.Join(w.dir, name) }
@@ -118,7 +111,8 @@ func (w *world) serve(host *lab.Host, port uint16, output string, cmd *exec.Cmd)
 		}
 	}
 	w.Cleanup(func() {
-		if stop(); w.Failed() {
+		stop()
+		if w.Failed() {
 			text, _ := os.ReadFile(w.path(output))
 			w.Logf("%s:\n%.4000s", output, text)
 		}
@@ -132,92 +126,40 @@ func (w *world) serve(host *lab.Host, port uint16, output string, cmd *exec.Cmd)
 
 // server is a spoofwall with a resolver of its own.
 type server struct {
-	*rig.Daemon
+	*rig.Server
 	w    *world
 	name string
-	zone *fakedns.Zone
 }
 
 func (w *world) install(host *lab.Host, name, config string) *server {
 	w.Helper()
-	s := &server{w: w, name: name, zone: fakedns.New()}
-	s.zone.Canaries()
-	s.zone.Host(crawler, crawlerName)
-	resolver, err := host.ServeDNS(s.zone)
-	w.check(err)
-	s.Daemon, err = rig.New(host, w.path(name), "--offline", "--resolver", resolver.String())
-	w.check(err)
+	zone := fakedns.New()
+	zone.Canaries()
+	zone.Host(crawler, crawlerName)
+	s := &server{rig.Install(w.TB, host, w.path(name), zone), w, name}
 	w.check(s.Write("spoofwall.yaml", config))
-	w.Cleanup(func() {
-		if err := s.Stop(syscall.SIGTERM); err != nil || w.Failed() {
-			w.Errorf("%s ended with %v:\n%.4000s", name, err, s.Output())
-		}
-	})
+	w.Cleanup(s.MustStop)
 	return s
-}
-
-func (s *server) stop() {
-	s.w.Helper()
-	s.w.check(s.Stop(syscall.SIGTERM))
-}
-
-func (s *server) do(args ...string) string {
-	s.w.Helper()
-	output, err := s.Do(args...)
-	s.w.check(err)
-	return output
-}
-
-func (s *server) status() control.Status {
-	s.w.Helper()
-	status, err := s.Control().Status(context.Background())
-	s.w.check(err)
-	return status
-}
-
-func (s *server) warns(name string) bool {
-	return slices.ContainsFunc(s.status().Warnings, func(w health.Warning) bool { return w.Name == name })
 }
 
 // bans returns the bans in force by their subjects.
 func (s *server) bans() map[string]record.Record {
 	s.w.Helper()
-	var text bytes.Buffer
-	s.w.check(s.Control().Bans(context.Background(), &text))
-	records, err := rig.Decode[record.Record](text.String())
-	s.w.check(err)
 	bans := map[string]record.Record{}
-	for _, r := range records {
+	for _, r := range s.Bans() {
 		bans[r.Subject()] = r
 	}
 	return bans
 }
 
-// decision waits for the record of an event, and returns it.
-func (s *server) decision(addr netip.Addr, event record.Event) (latest record.Record) {
-	s.w.Helper()
-	s.w.await(s.name+" records "+string(event)+" for "+addr.String(), func() bool {
-		records, err := s.Records()
-		s.w.check(err)
-		i := slices.IndexFunc(records, func(r record.Record) bool { return r.IP == addr && r.Event == event })
-		if i >= 0 {
-			latest = records[i]
-		}
-		return i >= 0
-	})
-	return latest
-}
-
 // catch logs a request of an impostor, and waits for its ban.
 func (s *server) catch(addr netip.Addr) record.Record {
 	s.w.Helper()
-	s.w.check(s.Append(rig.Line(addr, rig.Googlebot, time.Now())))
-	return s.decision(addr, record.BanEvent)
+	s.Must(s.Append(rig.Line(addr, rig.Googlebot, time.Now())))
+	return s.AwaitFirst(record.BanEvent, addr)
 }
 
 func (s *server) drops(addr netip.Addr) bool {
 	s.w.Helper()
-	answers, err := s.Host.Answers(lab.TCP, addr, 80)
-	s.w.check(err)
-	return !answers
+	return !s.Answers(lab.TCP, addr, 80)
 }

@@ -139,7 +139,8 @@ func (d *Daemon) Start(args ...string) error {
 		return err
 	}
 	ready := func() bool { return strings.Contains(d.Output(), " ready ") }
-	if Until(func() bool { return len(d.exited) > 0 || ready() }); !ready() {
+	Until(func() bool { return len(d.exited) > 0 || ready() })
+	if !ready() {
 		return fmt.Errorf("spoofwall did not become ready:\n%s", d.Output())
 	}
 	return nil

@@ -110,20 +110,6 @@ func New(settings Settings, board *health.Board, log *slog.Logger) (*Member, err
 		maxBan: settings.MaxBan, status: Status{Name: settings.Name}}, nil
 }
 
-// Ping reports whether Redis can be reached and takes the password.
-func (m *Member) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	conn, err := m.server.dial(ctx)
-	if err == nil {
-		_, err = conn.Do("PING")
-	}
-	if err != nil {
-		return errors.New(describe(err))
-	}
-	return nil
-}
-
 // SetMaxBan changes the one setting that a reload can, for bans received from now on.
 func (m *Member) SetMaxBan(maxBan time.Duration) {
 	m.mu.Lock()
@@ -200,11 +186,11 @@ func (m *Member) Run(ctx context.Context, ledger Ledger, feed Feed) {
 func (m *Member) session(ctx context.Context, ledger Ledger, feed Feed) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
-		conn, err := m.server.dial(ctx)
+		link, err := m.server.connect(ctx, m.stream, m.name)
 		if err != nil {
 			return err
 		}
-		s := session{Member: m, ledger: ledger, feed: feed, conn: conn, read: make(chan digests, 1)}
+		s := session{Member: m, ledger: ledger, feed: feed, link: link, read: make(chan digests, 1)}
 		// This beat finds what an earlier session or process left, which is no news.
 		if _, err := s.beat(); err != nil {
 			return err

@@ -21,7 +21,7 @@ const (
 )
 
 func (s *session) receive(ctx context.Context) error {
-	conn, err := s.server.dial(ctx)
+	conn, err := s.node.dial(ctx)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (s *session) receive(ctx context.Context) error {
 	var retryFrom string
 	var retryAt time.Time
 	for last := "0"; ; {
-		messages, err := readAfter(conn, s.stream, last, published == nil)
+		messages, err := readAfter(conn, s.keys.stream, last, published == nil)
 		if err != nil {
 			return err
 		}

@@ -33,9 +33,9 @@ func (d digests) add(record []byte) bool {
 // session is one connection to Redis.
 type session struct {
 	*Member
+	link   // for all but the reading of the stream
 	ledger Ledger
 	feed   Feed
-	conn   redis.Conn // for all but the reading of the stream
 	// read gets the records with this server's name, once the stream has been
 	// read to its end.
 	read chan digests
@@ -124,7 +124,7 @@ func (s *session) publishLedger(inStream digests) error {
 func (s *session) publish(lines [][]byte) error {
 	for _, line := range lines {
 		// A failed Send fails the connection, and so the Do below.
-		_ = s.conn.Send("XADD", s.stream, "MAXLEN", "~", MaxEntries, "*", "origin", s.name, "record", bytes.TrimSpace(line))
+		_ = s.conn.Send("XADD", s.keys.stream, "MAXLEN", "~", MaxEntries, "*", "origin", s.name, "record", bytes.TrimSpace(line))
 	}
 	_, err := s.conn.Do("PING") // It returns the first error among all the replies.
 	if err == nil {
@@ -155,14 +155,14 @@ func (s *session) beat() (news, error) {
 	if err := s.trim(); err != nil {
 		return news{}, err
 	}
-	last, err := redis.String(s.conn.Do("SET", s.stream+":name:"+s.name, s.token, "PX", twinMemory.Milliseconds(), "GET"))
+	last, err := redis.String(s.conn.Do("SET", s.keys.name, s.token, "PX", twinMemory.Milliseconds(), "GET"))
 	if err != nil && !errors.Is(err, redis.ErrNil) {
 		return news{}, err
 	}
 	n := news{twin: last != "" && last != s.token}
 	// Nobody reads through this group. It is the one mark that lives and dies
 	// with the stream, however that is flushed, deleted or evicted.
-	_, err = s.conn.Do("XGROUP", "CREATE", s.stream, s.name, "$", "MKSTREAM")
+	_, err = s.conn.Do("XGROUP", "CREATE", s.keys.stream, s.name, "$", "MKSTREAM")
 	n.reset = err == nil
 	if err != nil && strings.HasPrefix(err.Error(), "BUSYGROUP") {
 		err = nil
@@ -173,7 +173,7 @@ func (s *session) beat() (news, error) {
 // trim drops what is too old to hold a ban on any member. It goes by Redis's
 // clock, which made the entries' IDs, and it works when Redis is out of memory.
 func (s *session) trim() error {
-	key, maxBan := s.stream+":max_ban", s.currentMaxBan().Seconds()
+	key, maxBan := s.keys.maxBan, s.currentMaxBan().Seconds()
 	longest, err := redis.Float64Map(s.conn.Do("ZREVRANGE", key, 0, 0, "WITHSCORES"))
 	if err != nil {
 		return err
@@ -190,7 +190,7 @@ func (s *session) trim() error {
 	if err != nil {
 		return err
 	}
-	_ = s.conn.Send("XTRIM", s.stream, "MINID", (now-int64(keep))*1000)
+	_ = s.conn.Send("XTRIM", s.keys.stream, "MINID", (now-int64(keep))*1000)
 	_, err = s.conn.Do("ZADD", key, maxBan, s.name)
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -18,7 +17,6 @@ import (
 	"spoofwall/agent/config"
 	"spoofwall/agent/identity/ranges"
 	"spoofwall/agent/identity/verify"
-	"spoofwall/agent/output/fleet"
 	"spoofwall/agent/record"
 	"spoofwall/agent/serve/control"
 	"spoofwall/firewall"
@@ -194,18 +192,4 @@ func nftables(cfg *config.Config) []Finding {
 		}
 	}
 	return findings
-}
-
-func redis(ctx context.Context, cfg *config.Config) []Finding {
-	if cfg.Fleet.Redis == "" {
-		return nil
-	}
-	member, err := fleet.New(cfg.Fleet.Settings(), nil, slog.New(slog.DiscardHandler))
-	if err == nil {
-		err = member.Ping(ctx)
-	}
-	if err != nil {
-		return []Finding{found(Fail, "fleet", "%v", err)}
-	}
-	return []Finding{found(OK, "fleet", "%s answers", cfg.Fleet.Redis)}
 }
