@@ -31,7 +31,7 @@ func (f *Firewall) Check() error {
 
 func (f *Firewall) check() error {
 	k, b := &f.kernel, f.built
-	b.ledger.prune(time.Now())
+	b.roster.prune(time.Now())
 	if err := f.drops.update(k); err != nil {
 		return err
 	}
@@ -131,30 +131,30 @@ func (s fixedSet) check(k *kernel) error {
 	return nil
 }
 
-// maxLedger bounds both the memory of the ledger and the time to list the sets.
-const maxLedger = 4096
+// maxRoster bounds both the memory of the roster and the time to list the sets.
+const maxRoster = 4096
 
 type entry struct {
 	kind kind
 	addr netip.Addr
 }
 
-// ledger holds the end of every ban, or is nil once there were too many.
-type ledger map[entry]time.Time
+// roster holds the end of every ban, or is nil once there were too many.
+type roster map[entry]time.Time
 
-func (l *ledger) record(e entry, end time.Time) {
-	if *l == nil {
+func (r *roster) record(e entry, end time.Time) {
+	if *r == nil {
 		return
 	}
-	(*l)[e] = end
-	if len(*l) > maxLedger {
-		*l = nil
+	(*r)[e] = end
+	if len(*r) > maxRoster {
+		*r = nil
 	}
 }
 
 // prune keeps an ended ban for a while, as the kernel started its clock later.
-func (l *ledger) prune(now time.Time) {
-	maps.DeleteFunc(*l, func(_ entry, end time.Time) bool { return now.Sub(end) > 10*time.Second })
+func (r *roster) prune(now time.Time) {
+	maps.DeleteFunc(*r, func(_ entry, end time.Time) bool { return now.Sub(end) > 10*time.Second })
 }
 
 func (b *built) checkBans(k *kernel, kind kind) error {
@@ -165,7 +165,7 @@ func (b *built) checkBans(k *kernel, kind kind) error {
 		return err
 	case !marked:
 		return fmt.Errorf("set %s was flushed", set.Name)
-	case b.ledger == nil:
+	case b.roster == nil:
 		return nil
 	}
 	elements, err := k.elements(set)
@@ -175,12 +175,12 @@ func (b *built) checkBans(k *kernel, kind kind) error {
 	listed := make(map[netip.Addr]bool, len(elements))
 	for _, element := range elements {
 		addr, _ := netip.AddrFromSlice(element.Key)
-		if _, ours := b.ledger[entry{kind, addr}]; !ours && addr != kind.marker() {
+		if _, ours := b.roster[entry{kind, addr}]; !ours && addr != kind.marker() {
 			return fmt.Errorf("%s was added to set %s", addr, set.Name)
 		}
 		listed[addr] = true
 	}
-	for e, end := range b.ledger {
+	for e, end := range b.roster {
 		if e.kind != kind || listed[e.addr] {
 			continue
 		}

@@ -35,6 +35,11 @@ type Ban struct {
 	For    time.Duration // clamped to between 100 ms and ten years
 }
 
+// MaxProtected is how many protected ranges a Spec should have at most. The
+// kernel's time to load and to list them grows with the square of their number,
+// and no ban can be added meanwhile.
+const MaxProtected = 5000
+
 // Spec says which packets a ban may drop.
 type Spec struct {
 	Ports     []uint16      // TCP and UDP destination ports
@@ -62,7 +67,7 @@ type built struct {
 	chains  []*nftables.Chain
 	scope   scope
 	bans    banSets
-	ledger  ledger
+	roster  roster
 	outline outline
 }
 
@@ -83,8 +88,9 @@ func Open() (*Firewall, error) {
 }
 
 // Rebuild makes the table hold exactly spec and bans, whatever it held before.
-// The old rules stay in force until the new ones are complete. It reads bans
-// once, and keeps only a few thousand in memory.
+// The old rules stay in force until the new ones are complete, and each ban is
+// in force as soon as its batch is written. It reads bans once, and keeps only
+// a few thousand in memory.
 func (f *Firewall) Rebuild(spec Spec, bans iter.Seq[Ban]) error {
 	f.built = nil
 	if err := f.rebuild(spec, bans); err != nil {
@@ -103,8 +109,14 @@ func (f *Firewall) rebuild(spec Spec, bans iter.Seq[Ban]) error {
 	if err := f.nextSerial(); err != nil {
 		return err
 	}
-	b := &built{bans: newBanSets(f.serial), ledger: ledger{}}
+	b := &built{bans: newBanSets(f.serial), roster: roster{}}
 	if err := f.kernel.commit(b.bans.create); err != nil {
+		return err
+	}
+	if err := f.prepare(b, spec); err != nil {
+		return err
+	}
+	if err := f.enforceEarly(b); err != nil {
 		return err
 	}
 	w := writer{kernel: &f.kernel, built: b, queue: queueAdd}
@@ -116,7 +128,7 @@ func (f *Firewall) rebuild(spec Spec, bans iter.Seq[Ban]) error {
 	if err := w.flush(); err != nil {
 		return err
 	}
-	return f.activate(b, spec)
+	return f.activate(b)
 }
 
 // Configure replaces the ports and the protected ranges in one step, and leaves

@@ -121,9 +121,9 @@ func (w *writer) flush() error {
 		for addr, timeout := range w.pending[k] {
 			elements = append(elements, nftables.SetElement{Key: addr.AsSlice(), Timeout: timeout})
 			if w.lifts {
-				delete(w.built.ledger, entry{k, addr})
+				delete(w.built.roster, entry{k, addr})
 			} else {
-				w.built.ledger.record(entry{k, addr}, now.Add(timeout))
+				w.built.roster.record(entry{k, addr}, now.Add(timeout))
 			}
 		}
 		clear(w.pending[k])

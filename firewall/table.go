@@ -37,14 +37,15 @@ func (f *Firewall) nextSerial() error {
 	taken := func(set attributes) bool {
 		return strings.HasSuffix(set.text(unix.NFTA_SET_NAME), fmt.Sprintf("_%d", f.serial))
 	}
-	for f.serial++; slices.ContainsFunc(sets, taken); {
+	f.serial++
+	for slices.ContainsFunc(sets, taken) {
 		f.serial++
 	}
 	return err
 }
 
-// activate puts spec and the bans of b in force, and deletes everything else.
-func (f *Firewall) activate(b *built, spec Spec) error {
+// prepare chooses the chains of b, and makes the sets for spec.
+func (f *Firewall) prepare(b *built, spec Spec) error {
 	// The kernel does not count a commit that changes nothing, and some here may not.
 	f.kernel.expected = 0
 	translates, err := f.kernel.translates()
@@ -61,16 +62,41 @@ func (f *Firewall) activate(b *built, spec Spec) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// enforceEarly puts the sets of b in force while they are being filled, through
+// copies of its chains that stand beside the old ones until activate.
+func (f *Firewall) enforceEarly(b *built) error {
+	var chains []*nftables.Chain
 	rules := b.rules()
-	if err := f.switchRules(b.chains, rules); err != nil {
+	for _, c := range b.chains {
+		early := *c
+		early.Name += "_early"
+		chains = append(chains, &early)
+		for _, rule := range rules {
+			if rule.Chain == c {
+				rule.Chain = &early
+			}
+		}
+	}
+	return f.putRules(chains, rules, keepOthers)
+}
+
+// activate puts b in force, and deletes everything else.
+func (f *Firewall) activate(b *built) error {
+	rules := b.rules()
+	if err := f.putRules(b.chains, rules, flushOthers); err != nil {
 		return err
 	}
 	if err := f.sweep(b); err != nil {
 		return err
 	}
-	if b.outline, err = readOutline(&f.kernel, b.chains); err != nil {
+	outline, err := readOutline(&f.kernel, b.chains)
+	if err != nil {
 		return err
 	}
+	b.outline = outline
 	// Check will take this outline for the truth, so it has to be our own work.
 	const counters = 1
 	if t := b.outline.table; t.number(attrTableHandle) != f.drops.table || t.number(unix.NFTA_TABLE_FLAGS) != 0 ||
@@ -88,7 +114,10 @@ func (f *Firewall) reactivate(spec Spec) error {
 	if err := f.nextSerial(); err != nil {
 		return err
 	}
-	return f.activate(b, spec)
+	if err := f.prepare(b, spec); err != nil {
+		return err
+	}
+	return f.activate(b)
 }
 
 func (k *kernel) chain(name string) (attributes, error) {
@@ -109,8 +138,11 @@ func (a attributes) fits(c *nftables.Chain) bool {
 		int32(a.hook().number(unix.NFTA_HOOK_PRIORITY)) == int32(*c.Priority)
 }
 
-// switchRules replaces all rules of the table in one transaction.
-func (f *Firewall) switchRules(chains []*nftables.Chain, rules []*nftables.Rule) error {
+// What putRules does to the rules of the table's other chains.
+const keepOthers, flushOthers = false, true
+
+// putRules replaces the rules of some chains in one transaction.
+func (f *Firewall) putRules(chains []*nftables.Chain, rules []*nftables.Rule, flush bool) error {
 	var misplaced []*nftables.Chain
 	for _, wanted := range chains {
 		old, err := f.kernel.chain(wanted.Name)
@@ -122,12 +154,15 @@ func (f *Firewall) switchRules(chains []*nftables.Chain, rules []*nftables.Rule)
 		}
 	}
 	return f.kernel.commit(func(c *nftables.Conn) error {
-		c.FlushTable(table)
+		if flush {
+			c.FlushTable(table)
+		}
 		for _, old := range misplaced {
 			c.DelChain(old)
 		}
 		for _, wanted := range chains {
 			c.AddChain(wanted)
+			c.FlushChain(wanted)
 		}
 		for _, rule := range rules {
 			c.AddRule(rule)

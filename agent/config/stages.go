@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"spoofwall/agent/input/sift"
 	"spoofwall/agent/policy"
 	"spoofwall/agent/record"
+	"spoofwall/firewall"
+	"spoofwall/rules"
 )
 
 // Verification is the part of the configuration that a verifier needs.
@@ -52,6 +55,40 @@ func (c *Config) trustedProxies(lists ranges.Snapshot) *netipx.IPSet {
 
 // Guards builds the ranges that are never banned. The host's own addresses are in own.
 func (c *Config) Guards(lists ranges.Snapshot, own []netip.Addr, now time.Time) *policy.Ranges {
+	return policy.NewRanges(c.listings(lists, own, now))
+}
+
+// Filtering is what the kernel needs. Its protected ranges are a second line of
+// defence behind the guards, and their number is bounded. Short lists go in
+// first, each whole or not at all, and then the entries of allow.
+func (c *Config) Filtering(lists ranges.Snapshot, own []netip.Addr, now time.Time) firewall.Spec {
+	var published, allowed []policy.Listing
+	for _, listing := range c.listings(lists, own, now) {
+		if listing.Reason == record.AllowList {
+			allowed = append(allowed, listing)
+		} else {
+			published = append(published, listing)
+		}
+	}
+	slices.SortStableFunc(published, func(a, b policy.Listing) int { return cmp.Compare(len(a.Ranges), len(b.Ranges)) })
+
+	var protected netipx.IPSetBuilder
+	room := firewall.MaxProtected
+	for _, listing := range append(published, allowed...) {
+		if len(listing.Ranges) > room {
+			continue
+		}
+		room -= len(listing.Ranges)
+		for _, span := range listing.Ranges {
+			protected.AddRange(span)
+		}
+	}
+	set, _ := protected.IPSet() // Only invalid ranges fail.
+	return firewall.Spec{Ports: c.PortNumbers(), Protected: set}
+}
+
+// listings are the guards in their order of precedence.
+func (c *Config) listings(lists ranges.Snapshot, own []netip.Addr, now time.Time) []policy.Listing {
 	var listings []policy.Listing
 	add := func(reason record.Reason, detail string, spans ...netipx.IPRange) {
 		listings = append(listings, policy.Listing{Guard: policy.Guard{Reason: reason, Detail: detail}, Ranges: spans})
@@ -67,8 +104,15 @@ func (c *Config) Guards(lists ranges.Snapshot, own []netip.Addr, now time.Time) 
 		addr := resolver.Addr().Unmap().WithZone("")
 		add(record.OwnAddress, "a resolver", netipx.IPRangeFrom(addr, addr))
 	}
+	// Each list stands alone, so that a huge one cannot take its neighbours out of Filtering.
+	addLists := func(reason record.Reason, detail string, sources []rules.List) {
+		for _, source := range sources {
+			add(reason, detail, lists.Union(nil, source).Ranges()...)
+		}
+	}
 	for _, cdn := range c.CDNs {
-		add(record.CDN, cdn.Name, lists.Union(cdn.Networks, cdn.Lists...).Ranges()...)
+		add(record.CDN, cdn.Name, lists.Union(cdn.Networks).Ranges()...)
+		addLists(record.CDN, cdn.Name, cdn.Lists)
 	}
 	for _, entry := range c.Allow {
 		if entry.Active(now) {
@@ -77,13 +121,13 @@ func (c *Config) Guards(lists ranges.Snapshot, own []netip.Addr, now time.Time) 
 	}
 	for _, rule := range c.Rules.Rules {
 		for _, class := range rule.Classes {
-			add(record.CrawlerList, rule.Operator+"/"+class.Name, lists.Union(nil, class.Lists...).Ranges()...)
+			addLists(record.CrawlerList, rule.Operator+"/"+class.Name, class.Lists)
 		}
 	}
 	for _, rule := range c.Rules.Rules {
 		add(record.OperatorNetwork, rule.Operator, lists.Networks(rule).Ranges()...)
 	}
-	return policy.NewRanges(listings)
+	return listings
 }
 
 // GuardsEnd is when the next entry of the allow list ends, or zero.

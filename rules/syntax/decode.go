@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"gopkg.in/yaml.v3"
@@ -39,15 +40,22 @@ type Field struct {
 	Short, Merge bool
 }
 
-// Fields lists the keys of a struct type.
+// knownFields saves reading the tags anew for each item of a long list.
+var knownFields sync.Map // from reflect.Type to []Field
+
+// Fields lists the keys of a struct type. Callers share the result.
 func Fields(t reflect.Type) []Field {
+	if known, ok := knownFields.Load(t); ok {
+		return known.([]Field)
+	}
 	var fields []Field
 	for f := range t.Fields() {
 		if key, option, _ := strings.Cut(f.Tag.Get("key"), ","); key != "" {
 			fields = append(fields, Field{f, key, option == "short", option == "merge"})
 		}
 	}
-	return fields
+	knownFields.Store(t, slices.Clip(fields))
+	return slices.Clip(fields)
 }
 
 type decoder struct {
@@ -75,7 +83,8 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, key string) bool {
 	}
 	d.depth++
 	defer func() { d.depth-- }()
-	if d.values++; d.values > maxValues || d.depth > maxDepth || len(*d.problems) > maxProblems {
+	d.values++
+	if d.values > maxValues || d.depth > maxDepth || len(*d.problems) > maxProblems {
 		d.fail(n, "stopped here: over %d values, %d mistakes, or nested %d deep; remove aliases that repeat each other", maxValues, maxProblems, maxDepth)
 		d.values = maxValues + 1
 		return false
@@ -218,7 +227,8 @@ func scalar(s string, v reflect.Value) (err error) {
 	case *bool:
 		*p, err = parseBool(s)
 	case *int:
-		if *p, err = strconv.Atoi(s); err != nil {
+		*p, err = strconv.Atoi(s)
+		if err != nil {
 			err = fmt.Errorf("%q is not a whole number", s)
 		}
 	case *time.Duration:

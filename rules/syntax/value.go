@@ -21,8 +21,10 @@ func ParseAddr(s string) (netip.Addr, error) {
 
 // ParsePrefix reads a CIDR prefix, or an address as a prefix of its own.
 func ParsePrefix(s string) (netip.Prefix, error) {
-	if addr, err := ParseAddr(s); err == nil {
-		return netip.PrefixFrom(addr, addr.BitLen()), nil
+	if !strings.Contains(s, "/") {
+		if addr, err := ParseAddr(s); err == nil {
+			return netip.PrefixFrom(addr, addr.BitLen()), nil
+		}
 	}
 	p, err := netip.ParsePrefix(s)
 	if err != nil {

@@ -50,6 +50,9 @@ func (s Snapshot) Get(source rules.List) List {
 
 // Union joins prefixes and lists into one set.
 func (s Snapshot) Union(prefixes []netip.Prefix, lists ...rules.List) *netipx.IPSet {
+	if len(prefixes) == 0 && len(lists) == 1 && s.Get(lists[0]).Set != nil {
+		return s.Get(lists[0]).Set // Sets never change, so a long one needs no copy.
+	}
 	var b netipx.IPSetBuilder
 	for _, p := range prefixes {
 		b.AddPrefix(p)
@@ -68,16 +71,16 @@ func (s Snapshot) Networks(rule *rules.Rule) *netipx.IPSet {
 	var all netipx.IPSetBuilder
 	all.AddSet(s.Union(rule.Networks))
 	for _, n := range rule.NetworkLists {
-		var own netipx.IPSetBuilder
-		own.AddSet(s.Get(n.List).Set)
+		var unrented netipx.IPSetBuilder
+		unrented.AddSet(s.Get(n.List).Set)
 		for _, rented := range n.Minus {
 			if set := s.Get(rented).Set; set != nil {
-				own.RemoveSet(set)
+				unrented.RemoveSet(set)
 			} else {
-				own = netipx.IPSetBuilder{}
+				unrented = netipx.IPSetBuilder{}
 			}
 		}
-		set, _ := own.IPSet()
+		set, _ := unrented.IPSet()
 		all.AddSet(set)
 	}
 	set, _ := all.IPSet()

@@ -66,7 +66,8 @@ func parseText(body string) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix
 	for line := range strings.FieldsFuncSeq(body, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		p, err := syntax.ParsePrefix(line)
@@ -107,7 +108,8 @@ func tooDeep(body []byte) bool {
 	for _, c := range body {
 		switch c {
 		case '[', '{':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return true
 			}
 		case ']', '}':

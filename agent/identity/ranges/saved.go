@@ -34,7 +34,14 @@ type saved struct {
 // sum shows damage that leaves the JSON valid: one changed digit would take a
 // crawler's network out of the list.
 func (c saved) sum() string {
-	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, c.Prefixes)))
+	text := []byte("[")
+	for i, p := range c.Prefixes {
+		if i > 0 {
+			text = append(text, ' ')
+		}
+		text = p.AppendTo(text)
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256(append(text, ']')))
 }
 
 func savedPath(dir string, source rules.List) string {
@@ -67,7 +74,8 @@ func (s *Store) save(list List) List {
 	c.Sum = c.sum()
 	data, err := json.Marshal(c)
 	path := savedPath(s.opts.SaveDir, list.Source)
-	if err = errors.Join(err, os.MkdirAll(s.opts.SaveDir, 0o750)); err == nil {
+	err = errors.Join(err, os.MkdirAll(s.opts.SaveDir, 0o750))
+	if err == nil {
 		err = renameio.WriteFile(path, data, 0o640)
 	}
 	if err != nil {

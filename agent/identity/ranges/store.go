@@ -1,6 +1,7 @@
 package ranges
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,21 +71,32 @@ func (s *Store) Snapshot() Snapshot {
 }
 
 // Want sets which lists are kept. It reads files and saved copies, and leaves
-// downloads to Refresh.
+// downloads to Refresh. Until it returns, the lists stay as they were.
 func (s *Store) Want(sources []rules.List, offline bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	lists, plans := Snapshot{}, map[string]*plan{}
+	// Reading a long list takes seconds, so it is done without the lock.
+	before, lists := s.Snapshot(), Snapshot{}
 	for _, source := range sources {
-		id := source.ID()
-		list, known := s.lists[id]
-		if plans[id] = s.plans[id]; !known {
-			list, plans[id] = s.load(source), &plan{jitter: rand.N(refreshJitter)}
+		if _, repeated := lists[source.ID()]; repeated {
+			continue
+		}
+		list, known := before[source.ID()]
+		if !known {
+			list = s.load(source)
 		}
 		if source.IsFile() {
 			list = s.readFile(list)
 		}
-		lists[id] = list
+		lists[source.ID()] = list
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	plans := map[string]*plan{}
+	for id, list := range lists {
+		plans[id] = cmp.Or(s.plans[id], &plan{jitter: rand.N(refreshJitter)})
+		if current, known := s.lists[id]; known && !list.Source.IsFile() {
+			lists[id] = current // A download may have ended meanwhile.
+		}
 	}
 	s.lists, s.plans, s.offline = lists, plans, offline
 }
@@ -180,7 +192,8 @@ func (s *Store) readFile(list List) List {
 		return list
 	}
 	prefixes, err := parse(f, list.Source)
-	if list.Err = err; err != nil {
+	if err != nil {
+		list.Err = err
 		return list
 	}
 	return s.save(List{Source: list.Source, Set: Snapshot{}.Union(prefixes), Size: len(prefixes), etag: stamp})
@@ -191,7 +204,8 @@ func (s *Store) download(ctx context.Context, list List) List {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
 	}
-	if list.Err = err; err != nil {
+	if err != nil {
+		list.Err = err
 		return list
 	}
 	return s.save(fresh)
