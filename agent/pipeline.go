@@ -89,7 +89,7 @@ func NewPipeline(ctx context.Context, opts PipelineOptions) (*Pipeline, error) {
 		return p, nil
 	}
 	var err error
-	p.kernel, err = kernel.New(opts.Filter, kernelSpec(opts.Config, settings), p.Ledger, p.Ledger.Changes(), opts.Board, opts.Log)
+	p.kernel, err = kernel.New(opts.Filter, p.kernelSpec(opts.Inputs), p.Ledger, p.Ledger.Changes(), opts.Board, opts.Log)
 	return p, err
 }
 
@@ -103,8 +103,9 @@ func (p *Pipeline) apply(s Inputs) cases.Settings {
 	return settings
 }
 
-func kernelSpec(cfg *config.Config, settings cases.Settings) firewall.Spec {
-	return firewall.Spec{Ports: cfg.PortNumbers(), Protected: settings.Guards.All}
+func (p *Pipeline) kernelSpec(in Inputs) firewall.Spec {
+	now, _ := p.Ledger.Now()
+	return in.Config.Filtering(in.Lists, in.Own, now)
 }
 
 // Config returns the configuration in force.
@@ -122,7 +123,7 @@ func (p *Pipeline) Update(change func(*Inputs)) {
 	settings := p.apply(inputs)
 	p.Cases.Update(settings)
 	if p.kernel != nil {
-		p.kernel.Configure(kernelSpec(inputs.Config, settings))
+		p.kernel.Configure(p.kernelSpec(inputs))
 	}
 }
 

@@ -20,6 +20,8 @@ import (
 //
 // When another program has begun DNAT, Check extends the table to cover it.
 func (f *Firewall) Check() error {
+	f.busy.Lock()
+	defer f.busy.Unlock()
 	if f.built == nil {
 		return errNotBuilt
 	}

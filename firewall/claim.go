@@ -44,7 +44,7 @@ func (f *Firewall) Claim() error {
 	_ = socket.Close() // It holds nothing.
 	switch {
 	case errors.Is(err, unix.EPERM): // Open has shown that it is not for want of privilege.
-		return fmt.Errorf("%w; stop it first, or name its state directory with --state-dir", ErrClaimed)
+		return fmt.Errorf("%w; stop it first, or reach it with its own --config and --state-dir", ErrClaimed)
 	case errors.Is(err, unix.EINVAL): // The kernel does not know the subsystem.
 		return nil
 	}

@@ -13,6 +13,9 @@ func TestBansAreInForceBeforeTheRebuildEnds(t *testing.T) {
 			yield(ban(good4))
 			yield(ban(safe6))
 			many(2000)(yield)
+			if r.Close() == nil {
+				t.Error("Close took the socket from a call that is under way")
+			}
 			r.expect(dropped, 80, good4, bad4, bad6)
 			r.expect(served, 80, good6, safe6)
 			r.expect(served, 22, good4)

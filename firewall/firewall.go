@@ -21,6 +21,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/nftables"
@@ -52,8 +53,10 @@ func (spec Spec) Equal(other Spec) bool {
 	return slices.Equal(spec.Ports, other.Ports) && cmp.Or(spec.Protected, none).Equal(cmp.Or(other.Protected, none))
 }
 
-// Firewall is a connection to the kernel. It is not safe for concurrent use.
+// Firewall is a connection to the kernel. It is not safe for concurrent use,
+// but for Close.
 type Firewall struct {
+	busy   sync.Mutex // held by the calls that a daemon makes, so that Close can tell
 	kernel kernel
 	serial int    // of the newest sets
 	built  *built // nil before the first Rebuild and after a failed change
@@ -92,6 +95,8 @@ func Open() (*Firewall, error) {
 // in force as soon as its batch is written. It reads bans once, and keeps only
 // a few thousand in memory.
 func (f *Firewall) Rebuild(spec Spec, bans iter.Seq[Ban]) error {
+	f.busy.Lock()
+	defer f.busy.Unlock()
 	f.built = nil
 	if err := f.rebuild(spec, bans); err != nil {
 		return fmt.Errorf("rebuild table inet spoofwall: %w", err)
@@ -138,6 +143,8 @@ func (f *Firewall) Configure(spec Spec) error {
 	if err := f.Check(); err != nil {
 		return err
 	}
+	f.busy.Lock()
+	defer f.busy.Unlock()
 	if err := f.reactivate(spec); err != nil {
 		return fmt.Errorf("configure table inet spoofwall: %w", err)
 	}
@@ -147,6 +154,8 @@ func (f *Firewall) Configure(spec Spec) error {
 // Apply starts or restarts the bans in add and ends those in lift, whether or
 // not the kernel holds them. After an error, call Rebuild.
 func (f *Firewall) Apply(add []Ban, lift []netip.Prefix) error {
+	f.busy.Lock()
+	defer f.busy.Unlock()
 	if f.built == nil {
 		return errNotBuilt
 	}
@@ -180,6 +189,8 @@ func (f *Firewall) apply(add []Ban, lift []netip.Prefix) error {
 // Dropped returns the packets dropped since the first Rebuild. When someone
 // deletes the table, those since the last Check or Dropped go uncounted.
 func (f *Firewall) Dropped() (uint64, error) {
+	f.busy.Lock()
+	defer f.busy.Unlock()
 	if err := f.drops.update(&f.kernel); err != nil {
 		return f.drops.total, fmt.Errorf("read the counter of table inet spoofwall: %w", err)
 	}
@@ -187,8 +198,13 @@ func (f *Firewall) Dropped() (uint64, error) {
 }
 
 // Close leaves the table in place: bans outlive the process, and end on their
-// kernel timeouts. It gives up the claim.
+// kernel timeouts. It gives up the claim. It does not wait for a call that hangs
+// in the kernel, and then leaves the sockets to the end of the process.
 func (f *Firewall) Close() error {
+	if !f.busy.TryLock() {
+		return errors.New("close nftables: a call is still under way")
+	}
+	defer f.busy.Unlock()
 	return errors.Join(f.kernel.close(), f.release())
 }
 

@@ -125,6 +125,7 @@ func (c *Config) listings(lists ranges.Snapshot, own []netip.Addr, now time.Time
 		}
 	}
 	for _, rule := range c.Rules.Rules {
+		add(record.OperatorNetwork, rule.Operator, lists.Union(rule.Networks).Ranges()...)
 		add(record.OperatorNetwork, rule.Operator, lists.Networks(rule).Ranges()...)
 	}
 	return listings
