@@ -16,7 +16,11 @@ import (
 var reloadFails = health.Warning{Name: "reload failed", Remedy: "mend the file, and reload again"}
 
 // Bans writes the record of each ban in force.
-func (d *Daemon) Bans(w io.Writer) error { return d.pipeline.Ledger.WriteBans(w) }
+func (d *Daemon) Bans(w io.Writer) error {
+	err := d.pipeline.Ledger.WriteBans(w)
+	_ = d.pipeline.AwaitKernel(time.Second) // What was listed is dropped by now, or a warning says why not.
+	return err
+}
 
 // Ban makes a ban by hand.
 func (d *Daemon) Ban(ctx context.Context, req control.BanRequest) (record.Record, error) {
@@ -33,7 +37,7 @@ func (d *Daemon) Lists(ctx context.Context, update bool) ([]control.List, error)
 	if update {
 		d.lists.Refresh(ctx, true)
 		d.takeUpLists()
-		_ = d.pipeline.AwaitKernel() // A warning says if it is behind.
+		_ = d.pipeline.AwaitKernel(kernelPatience) // A warning says if it is behind.
 	}
 	return d.pipeline.Config().ListStatus(d.lists.Snapshot(), time.Now()), nil
 }
@@ -58,7 +62,7 @@ func (d *Daemon) Reload() error {
 	if d.fleet != nil {
 		d.fleet.SetMaxBan(cfg.Fleet.MaxBan)
 	}
-	_ = d.pipeline.AwaitKernel() // A warning says if it is behind.
+	_ = d.pipeline.AwaitKernel(kernelPatience) // A warning says if it is behind.
 	d.opts.Log.Info("reloaded", "logs", d.sources.describe(), "ports", cfg.Ports)
 	d.untidy.Store(true)
 	return nil

@@ -150,7 +150,7 @@ func (d *Daemon) close() {
 
 // open gets hold of all that can be refused, and only then changes the kernel.
 func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
-	filter, err := d.openFirewall(cfg)
+	fw, err := d.openFirewall(cfg)
 	if err != nil {
 		return err
 	}
@@ -160,6 +160,13 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 	place, err := d.claimPlace(cfg)
 	if err != nil {
 		return err
+	}
+	var filter kernel.Filter
+	if fw != nil {
+		if err := fw.Claim(); err != nil {
+			return err
+		}
+		filter = fw
 	}
 	book, err := openLedger(place, d.opts.DryRun, &d.board, d.opts.Log)
 	if err != nil {
@@ -201,27 +208,15 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 }
 
 // openFirewall returns nil if this daemon drops no packets.
-func (d *Daemon) openFirewall(cfg *config.Config) (kernel.Filter, error) {
+func (d *Daemon) openFirewall(cfg *config.Config) (*firewall.Firewall, error) {
 	if !cfg.Nftables || d.opts.DryRun {
 		return nil, nil
 	}
-	fw, err := claimFirewall()
-	if err != nil {
-		return nil, err
-	}
-	d.onClose(func() { fw.Close() })
-	return fw, nil
-}
-
-// claimFirewall fails if another spoofwall has the table.
-func claimFirewall() (*firewall.Firewall, error) {
 	fw, err := firewall.Open()
 	if err != nil {
 		return nil, err
 	}
-	if err := fw.Claim(); err != nil {
-		return nil, errors.Join(err, fw.Close())
-	}
+	d.onClose(func() { fw.Close() })
 	return fw, nil
 }
 

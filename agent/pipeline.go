@@ -128,11 +128,11 @@ func (p *Pipeline) Update(change func(*Inputs)) {
 }
 
 // AwaitKernel returns when nftables has followed all changes so far, or says why it has not.
-func (p *Pipeline) AwaitKernel() error {
+func (p *Pipeline) AwaitKernel(patience time.Duration) error {
 	if p.kernel == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, kernelPatience)
+	ctx, cancel := context.WithTimeout(p.ctx, patience)
 	defer cancel()
 	return p.kernel.Sync(ctx)
 }
@@ -215,7 +215,7 @@ func (p *Pipeline) Ban(ctx context.Context, req control.BanRequest) (record.Reco
 	if err != nil {
 		return r, err
 	}
-	if err := p.AwaitKernel(); err != nil {
+	if err := p.AwaitKernel(kernelPatience); err != nil {
 		return r, fmt.Errorf("the ban is recorded, but nftables has not followed yet: %w", err)
 	}
 	return r, nil
@@ -224,7 +224,7 @@ func (p *Pipeline) Ban(ctx context.Context, req control.BanRequest) (record.Reco
 // Unban lifts bans by hand, and returns their targets.
 func (p *Pipeline) Unban(req control.UnbanRequest) ([]netip.Prefix, error) {
 	targets, unsaved := p.Ledger.Unban(req.Target, req.All)
-	if err := p.AwaitKernel(); err != nil {
+	if err := p.AwaitKernel(kernelPatience); err != nil {
 		return targets, errors.Join(unsaved, fmt.Errorf("the bans are lifted, but nftables has not followed yet: %w", err))
 	}
 	return targets, unsaved

@@ -82,3 +82,15 @@ func (s Stopped) Cleanup(keepTable bool) error {
 	defer fw.Close()
 	return errors.Join(err, fw.Remove())
 }
+
+// claimFirewall fails if another spoofwall has the table.
+func claimFirewall() (*firewall.Firewall, error) {
+	fw, err := firewall.Open()
+	if err != nil {
+		return nil, err
+	}
+	if err := fw.Claim(); err != nil {
+		return nil, errors.Join(err, fw.Close())
+	}
+	return fw, nil
+}

@@ -42,20 +42,20 @@ type Options struct {
 
 // Cases is safe for concurrent use.
 type Cases struct {
-	ctx           context.Context
-	dryRun        bool
-	ledger        *ledger.Ledger
-	board         *health.Board
-	verifier      *verify.Verifier
-	current       atomic.Pointer[inForce]
-	started       chan struct{}
-	savedMemories memories // only Save uses it
+	ctx      context.Context
+	dryRun   bool
+	ledger   *ledger.Ledger
+	board    *health.Board
+	verifier *verify.Verifier
+	current  atomic.Pointer[inForce]
+	started  chan struct{}
 
-	mu        sync.Mutex
-	docket    *docket
-	probation probation
-	gaps      gaps
-	shift     time.Duration // the steps of the clock that the open claims have followed
+	mu            sync.Mutex
+	docket        *docket
+	probation     probation
+	gaps          gaps
+	savedMemories memories
+	shift         time.Duration // the steps of the clock that the open claims have followed
 }
 
 // inForce are the settings of one moment, and the Judge that they make.

@@ -52,6 +52,7 @@ func (c *Cases) resolverTested(test verify.Check) {
 	if c.ctx.Err() != nil {
 		return
 	}
+	c.saveMemories()
 	by := witness{test.Resolver, test.Operator}
 	suspects, before := c.probation.suspects[by], c.probation.trust[by]
 	c.probation.trust[by] = test.Trust

@@ -41,7 +41,6 @@ func (c *Cases) restore() {
 // that offsets taken before the call may be saved too. With all set it always
 // does. Calls must not overlap.
 func (c *Cases) Save(all bool) bool {
-	c.saveMemories()
 	closed, changed, ok := c.takeChanges(all)
 	notes := ledger.NotesOf[savedCase](c.ledger, state.Claim)
 	for _, key := range closed {
@@ -56,6 +55,7 @@ func (c *Cases) Save(all bool) bool {
 func (c *Cases) takeChanges(all bool) (closed []caseKey, changed map[caseKey]savedCase, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.saveMemories()
 	closed, c.docket.closed = c.docket.closed, nil
 	if !all && c.docket.checking > maxUnsaved {
 		return closed, nil, false
@@ -70,10 +70,11 @@ func (c *Cases) takeChanges(all bool) (closed []caseKey, changed map[caseKey]sav
 	return closed, changed, true
 }
 
-// saveMemories keeps what has been learnt about the resolvers' ways.
+// saveMemories keeps what has been learnt about the resolvers' ways. It needs the lock.
 func (c *Cases) saveMemories() {
 	if now := c.verifier.Memories(); !maps.Equal(now, c.savedMemories) {
 		ledger.NotesOf[memories](c.ledger, state.Meta).Put(resolversNote, now)
+		c.ledger.Flush()
 		c.savedMemories = now
 	}
 }
