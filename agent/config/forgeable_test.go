@@ -30,3 +30,28 @@ func TestLinesFromBeforeAStopKeepTheirDoubt(t *testing.T) {
 		t.Error("a damaged file raises a doubt")
 	}
 }
+
+func TestApacheBelievesOnlyAHeaderThatNginxSets(t *testing.T) {
+	const (
+		apache = "RemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy 127.0.0.1\n<VirtualHost *:8080>\n" +
+			`CustomLog back.log "%a %t \"%{User-Agent}i\""` + "\n</VirtualHost>"
+		pass = "proxy_pass http://127.0.0.1:8080;"
+		set  = "proxy_set_header x-forwarded-for $proxy_add_x_forwarded_for;"
+	)
+	for server, forgeable := range map[string]bool{
+		"location / {" + pass + "}":                                                                        true,
+		"location / {" + pass + set + "}":                                                                  false,
+		set + "location / {" + pass + "}":                                                                  false,
+		set + "location / {" + pass + "proxy_set_header Host $host; }":                                     true, // That ends inheritance.
+		"location / {" + pass + "proxy_set_header X-Forwarded-For $http_x_forwarded_for; }":                true,
+		"location / {" + pass + `proxy_set_header X-Forwarded-For "$http_x_forwarded_for, $remote_addr";}`: false,
+		"location / { proxy_pass http://127.0.0.1:3000; }":                                                 false,
+	} {
+		cfg, _ := load(t, config.Flags{}, "spoofwall.yaml", "web_servers: [{apache: apache.conf}, {nginx: nginx.conf}]",
+			"apache.conf", apache, "nginx.conf", "http { server {"+server+"} }")
+		doubt := cfg.Plan(cfg.Survey(nil, true)).File(filepath.Join(filepath.Dir(cfg.Files[0]), "back.log")).Doubt
+		if (doubt != nil) != forgeable {
+			t.Errorf("with %s the doubt is %+v", server, doubt)
+		}
+	}
+}

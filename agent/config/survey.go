@@ -58,7 +58,7 @@ func (c *Config) Survey(earlier *Survey, caughtUp bool) *Survey {
 	for _, server := range s.Servers {
 		for _, w := range server.AllWriters() {
 			if w.Relayed {
-				w.Doubt = cmp.Or(w.Doubt, passedOn)
+				w.Doubt = cmp.Or(w.Doubt, passedOn, s.misled(w))
 			}
 			s.add(w)
 			s.noteForgeable(server, w)
@@ -67,6 +67,14 @@ func (c *Config) Survey(earlier *Survey, caughtUp bool) *Survey {
 	}
 	s.digest = digest.Sum64()
 	return s
+}
+
+// misled returns why a server in front of the writer's cannot be believed, or nil.
+func (s *Survey) misled(w webserver.Writer) (doubt *webserver.Doubt) {
+	for _, front := range s.Servers {
+		doubt = cmp.Or(doubt, front.Misleads(w))
+	}
+	return doubt
 }
 
 // Waits reports whether a server has yet to be reloaded, as far as is known.

@@ -22,6 +22,7 @@ type apacheHost struct {
 	formats                                 map[string]Format // "" is for TransferLog
 	logs, names                             Block
 	header, proxies, proxyProtocol, lookups Block
+	addresses                               []string // on which it answers
 }
 
 func (s *Server) readApache(tree Block, root string) {
@@ -31,7 +32,12 @@ func (s *Server) readApache(tree Block, root string) {
 	global := tree.inherit(nil, "globallog")
 	for virtual := range tree.All("virtualhost") {
 		inside := !slices.ContainsFunc(virtual.Args, func(address string) bool { return !isInside(address) })
-		r.host(r.enter(main, virtual.Block), global, inside)
+		host := r.enter(main, virtual.Block)
+		host.addresses = virtual.Args
+		r.host(host, global, inside)
+	}
+	for listen := range tree.All("listen") {
+		main.addresses = append(main.addresses, listen.Arg(0))
 	}
 	// The main server answers on the addresses that no virtual host has.
 	r.host(main, global, false)
@@ -91,6 +97,7 @@ func (r apacheReader) host(host apacheHost, global Block, inside bool) {
 		} else if ok {
 			w := Writer{Path: path, Pos: d.Pos, Sites: siteNames(names), Format: host.format(d.Pos, d.Arg(1))}
 			w.Relayed = len(host.header) > 0 && notations[Apache].client.MatchString(w.Format.template)
+			w.local = host.localTrust()
 			writers = append(writers, w.believe(cmp.Or(host.remoteIPDoubt(inside), host.lookupDoubt(w.Format))))
 		}
 	}

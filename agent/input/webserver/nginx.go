@@ -13,6 +13,7 @@ const nginxCombined = `$remote_addr - $remote_user [$time_local] "$request" $sta
 // nginxLevel is what is in force in one http, server, location or if block.
 type nginxLevel struct {
 	logs, proxies, header Block
+	headersSet            Block
 	sites                 []string
 	// closedProxyProtocol is true if only this machine can send a PROXY header.
 	closedProxyProtocol bool
@@ -26,6 +27,7 @@ func (level nginxLevel) enter(block Block) nginxLevel {
 	level.logs = block.inherit(level.logs, "access_log")
 	level.proxies = block.inherit(level.proxies, "set_real_ip_from")
 	level.header = block.inherit(level.header, "real_ip_header")
+	level.headersSet = block.inherit(level.headersSet, "proxy_set_header")
 	return level
 }
 
@@ -108,7 +110,8 @@ func (r nginxReader) block(block Block, above nginxLevel, isServer bool) {
 	if isServer || level.doubt != above.doubt || !slices.Equal(level.logs, above.logs) {
 		r.add(r.writers(level))
 	}
-	if len(block.inherit(nil, "proxy_pass")) > 0 {
+	for pass := range block.All("proxy_pass") {
+		r.noteRelay(pass, level.headersSet)
 		r.PassesOn = cmp.Or(r.PassesOn, level.doubt)
 	}
 	for inner := range block.All("location", "if", "limit_except") {

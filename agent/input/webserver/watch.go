@@ -26,6 +26,7 @@ type View struct {
 type former struct {
 	writers  []Writer
 	passesOn *Doubt
+	relays   []relay
 	until    time.Time
 }
 
@@ -55,7 +56,7 @@ func (v *View) Again(caughtUp bool) *View {
 	next := View{v.Server, slices.Clone(v.former)}
 	if v.changed() {
 		next.Server = Read(v.Place)
-		if !reflect.DeepEqual(next.Writers, v.Writers) || !reflect.DeepEqual(next.PassesOn, v.PassesOn) {
+		if !reflect.DeepEqual(next.Writers, v.Writers) || !reflect.DeepEqual(next.PassesOn, v.PassesOn) || !reflect.DeepEqual(next.relays, v.relays) {
 			next.remember(v.Server)
 		}
 	}
@@ -86,7 +87,7 @@ func (v *View) remember(earlier *Server) {
 	if len(v.former) == maxFormer {
 		v.former = slices.Delete(v.former, 1, 2) // The oldest is the one that most likely runs.
 	}
-	v.former = append(v.former, former{writers, earlier.PassesOn, v.editedSince(earlier.existing())})
+	v.former = append(v.former, former{writers, earlier.PassesOn, earlier.relays, v.editedSince(earlier.existing())})
 }
 
 // Waits reports whether the running server may differ from the files.

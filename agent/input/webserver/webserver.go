@@ -107,6 +107,7 @@ type Server struct {
 	// Problems are the parts that could not be read. The rest still counts.
 	Problems []Problem
 
+	relays  []relay
 	pidFile string
 	stamps  map[string]stamp
 }
@@ -126,6 +127,7 @@ type Writer struct {
 	Bypassed *Doubt
 	// Relayed is true if Apache logs the address that a proxy tells it.
 	Relayed bool
+	local   localTrust
 
 	// Former is true if the files no longer say this, but the running server
 	// has yet to read them.
