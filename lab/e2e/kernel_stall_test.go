@@ -90,10 +90,7 @@ func TestLongestListHoldsUpNeitherABanNorTheStart(t *testing.T) {
 
 func TestSecondDaemonLeavesTheTableAlone(t *testing.T) {
 	s := newServer(t)
-	daemon, err := rig.New(s.Host, t.TempDir(), "--offline", "--resolver="+s.resolver.String())
-	s.must(err)
-	t.Cleanup(func() { _ = daemon.Stop(syscall.SIGKILL) })
-	second := &server{Daemon: daemon, t: t, site: s.site}
+	second := &server{Server: rig.Install(t, s.Host, t.TempDir(), s.zone), t: t, site: s.site}
 	second.configure("")
 	second.start()
 	second.ban(forged)
