@@ -10,10 +10,10 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/tidwall/gjson"
 
 	"spoofwall/agent"
 	"spoofwall/agent/config"
@@ -41,7 +41,8 @@ from its state.` + exitCodes("listed", "failed"),
 			err := control.Client{Path: cfg.ControlSocket}.Bans(cmd.Context(), w)
 			if errors.Is(err, control.ErrNotRunning) {
 				var damage error
-				if damage, err = (agent.Stopped{Config: cfg}).Bans(w); damage != nil {
+				damage, err = agent.Stopped{Config: cfg}.Bans(w)
+				if damage != nil {
 					a.warnf("%v; starting the daemon recovers what it can", damage)
 				}
 				if err == nil && !a.json {
@@ -67,12 +68,25 @@ func (t *banTable) Write(data []byte) (int, error) {
 	t.partial = append(t.partial, data...)
 	whole := bytes.LastIndexByte(t.partial, '\n') + 1
 	for line := range bytes.Lines(t.partial[:whole]) {
-		f := gjson.GetManyBytes(line, "ip", "prefix", "robot", "reason", "strike", "until", "evidence.ptr.0", "origin")
-		t.rows = append(t.rows, report.Cells(cmp.Or(f[1].Str, f[0].Str), cmp.Or(f[2].Str, "-"), f[3].Str, f[4].Raw,
-			syntax.FormatDuration(f[5].Time().Sub(t.now)), cmp.Or(f[6].Str, "-"), f[7].Str))
+		var l record.Line
+		if err := l.Decode(string(bytes.TrimSpace(line)), nil); err != nil {
+			return 0, fmt.Errorf("read the record of a ban: %w", err)
+		}
+		t.rows = append(t.rows, t.row(&l))
 	}
 	t.partial = append(t.partial[:0], t.partial[whole:]...)
 	return len(data), nil
+}
+
+func (t *banTable) row(l *record.Line) []report.Cell {
+	strike, name := "", "-"
+	if l.Strike > 0 {
+		strike = strconv.Itoa(l.Strike)
+	}
+	if ptr, _ := l.Answers(); len(ptr) > 0 {
+		name = ptr[0]
+	}
+	return report.Cells(l.Subject(), cmp.Or(l.Robot, "-"), string(l.Reason), strike, syntax.FormatDuration(l.Until.Sub(t.now)), name, l.Origin)
 }
 
 func (t *banTable) print(out *report.Terminal) {

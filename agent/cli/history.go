@@ -143,7 +143,7 @@ func (r *review) doubt(cfg *config.Config) {
 	check("--reason", r.reader.Filter.Reasons, namesOf(record.Reasons()))
 }
 
-func (r *review) note(l *history.Line) {
+func (r *review) note(l *record.Line) {
 	r.totals.Add(l)
 	r.doubtful = slices.DeleteFunc(r.doubtful, func(d doubt) bool {
 		has := func(value string) bool { return strings.EqualFold(value, d.value) }
@@ -185,7 +185,7 @@ func (r *review) run(ctx context.Context, args []string) error {
 	var timeline report.Timeline
 	summary := &history.Summary{Detailed: r.html != ""}
 	out := r.output(summary)
-	r.reader.Each = func(l *history.Line) {
+	r.reader.Each = func(l *record.Line) {
 		r.note(l)
 		if r.summary || r.html != "" {
 			summary.Add(l)
@@ -236,7 +236,7 @@ func (r *review) closed(err error) error {
 
 // output takes the chosen records. Flush shows what it has held back.
 type output struct {
-	add     func(*history.Line)
+	add     func(*record.Line)
 	flush   func()
 	streams bool
 }
@@ -244,7 +244,7 @@ type output struct {
 func (r *review) output(summary *history.Summary) output {
 	switch {
 	case r.summary:
-		return output{add: func(*history.Line) {}, flush: func() { r.printSummary(summary) }}
+		return output{add: func(*record.Line) {}, flush: func() { r.printSummary(summary) }}
 	case r.json:
 		return output{r.printLine, func() {}, true}
 	case r.csv:
@@ -258,7 +258,7 @@ func (r *review) output(summary *history.Summary) output {
 }
 
 // printLine passes a record on as it was written, so that it keeps any fields of later versions.
-func (r *review) printLine(l *history.Line) {
+func (r *review) printLine(l *record.Line) {
 	if report.Safe(l.Text) != l.Text {
 		r.printJSON(json.RawMessage(l.Text))
 		return
@@ -295,9 +295,9 @@ func (r *review) sayNone() {
 
 // latest holds the last records back until the first flush, which hands them to
 // show. Those that come after that, or all with --all, go straight to write.
-func (r *review) latest(write func(*history.Line), show func(*history.Tail)) output {
+func (r *review) latest(write func(*record.Line), show func(*history.Tail)) output {
 	tail, shown := &history.Tail{Keep: r.top}, false
-	return output{streams: r.all, add: func(l *history.Line) {
+	return output{streams: r.all, add: func(l *record.Line) {
 		if shown || r.all {
 			write(l)
 		} else {
@@ -332,7 +332,7 @@ func (r *review) story() output {
 		}
 	})
 	add := out.add
-	out.add = func(l *history.Line) {
+	out.add = func(l *record.Line) {
 		story.Note(l)
 		add(l)
 	}
@@ -357,7 +357,7 @@ func (r *review) table() output {
 		}
 	})
 	add := out.add
-	out.add = func(l *history.Line) {
+	out.add = func(l *record.Line) {
 		if !quiet || l.Event != "allow" {
 			add(l)
 		}

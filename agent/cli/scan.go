@@ -139,11 +139,12 @@ func (a *app) scan(ctx context.Context, args []string, v *view) error {
 	total := sizeOf(logs)
 	stop := report.Progress(a.stderr, func() string { return report.Reading(consumed.Load(), total) + ", " + lookupStatus(auditor) })
 	found, err := auditor.Scan(auditor.Config.Logs, &consumed)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 
-	whole = whole && !slices.ContainsFunc(found.Files, func(f *scan.File) bool { return flaw(f) != nil })
+	whole = whole && !slices.ContainsFunc(found.Files, (*scan.File).Failed)
 	// With nothing to go on, a report of no impostors would be a false comfort.
 	useless := found.Total().Agents == 0 && !whole
 	scan := report.NewScan(found, time.Now())
@@ -171,22 +172,8 @@ func (a *app) scan(ctx context.Context, args []string, v *view) error {
 	return nil
 }
 
-// flaw is why a log's part in the report cannot be relied on.
-func flaw(f *scan.File) error {
-	switch {
-	case f.Err != nil:
-		return f.Err
-	case f.Agents > 0 || f.Lines == 0 && f.TooLong == 0:
-		return nil
-	case f.Requests > 0:
-		return fmt.Errorf("%s: no request has a User-Agent, so no claim can be seen; %s", f.Path, cmp.Or(f.Hint, "add it to the server's log format"))
-	default:
-		return fmt.Errorf("%s: no line could be read as a request", f.Path)
-	}
-}
-
 func (a *app) warnOf(f *scan.File) {
-	if err := flaw(f); err != nil {
+	if err := f.Flaw(); err != nil {
 		a.warnf("%v", err)
 	}
 	if f.Unparsed > 0 {
@@ -194,6 +181,6 @@ func (a *app) warnOf(f *scan.File) {
 		a.warnf("%s: the first of them: %s", f.Path, f.Sample)
 	}
 	if f.TooLong > 0 {
-		a.warnf("%s: skipped %s longer than %d KiB", f.Path, report.Count(f.TooLong, "line"), follow.MaxLine>>10)
+		a.warnf("%s: skipped %s longer than %d MiB", f.Path, report.Count(f.TooLong, "line"), follow.MaxLine>>20)
 	}
 }

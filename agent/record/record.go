@@ -6,7 +6,6 @@ package record
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/netip"
 	"time"
@@ -89,21 +88,6 @@ func Subject(target netip.Prefix) string {
 
 // Stamp gives a time the precision and zone that records use.
 func Stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
-
-// Parse reads one record, and refuses one that spoofwall cannot have written.
-func Parse(line []byte) (Record, error) {
-	var r Record
-	if err := json.Unmarshal(line, &r); err != nil {
-		return r, err
-	}
-	if !r.IP.IsValid() || r.IP.Zone() != "" || r.IP.Is4In6() || r.Event == "" || r.Time.IsZero() {
-		return r, errors.New("a record needs a time, an event and an address")
-	}
-	if network, _ := Network(r.IP); r.Prefix.IsValid() && r.Prefix != network {
-		return r, errors.New("a record's prefix must be the /64 of its address")
-	}
-	return r, nil
-}
 
 // AppendJSON appends v as one line. Characters that could act on a terminal are
 // escaped, which JSON itself does only for some.

@@ -103,7 +103,8 @@ func (a *archive) skipTo(offset int64) {
 func (a *archive) fill(size int) {
 	a.window = slices.Grow(a.window, max(0, size-len(a.window)))
 	for len(a.window) < size && a.err == nil {
-		if a.err = a.ctx.Err(); a.err != nil {
+		a.err = a.ctx.Err()
+		if a.err != nil {
 			return
 		}
 		var n int

@@ -204,27 +204,46 @@ func (fl *file) readArchive(ctx context.Context, info find.Info) error {
 	return nil
 }
 
-func (fl *file) deliver(ctx context.Context, text io.ReaderAt, info find.Info) (err error) {
-	for more := true; more && err == nil; {
-		if err = ctx.Err(); err == nil {
-			more, err = fl.step(text, info)
+func (fl *file) deliver(ctx context.Context, text io.ReaderAt, info find.Info) error {
+	for ctx.Err() == nil {
+		more, err := fl.usualStep(text, info)
+		if errors.Is(err, errLongLine) {
+			more, err = fl.longStep(text, info)
+		}
+		if err != nil || !more {
+			return err
 		}
 	}
-	return err
+	return ctx.Err()
 }
 
-// step delivers one block, and reports whether text up to info.Size remains.
-func (fl *file) step(text io.ReaderAt, info find.Info) (more bool, err error) {
+var errLongLine = errors.New("the next line is longer than a block")
+
+func (fl *file) usualStep(text io.ReaderAt, info find.Info) (more bool, err error) {
 	fl.follower.slots <- struct{}{}
 	defer func() { <-fl.follower.slots }()
-	at, pool := fl.cursor(), buffers
-	if info.Size-at.Offset > 8*BlockSize {
+	pool := buffers
+	if info.Size-fl.cursor().Offset > 8*BlockSize {
 		pool = largeBuffers
 	}
-	held := pool.Get().(*[]byte)
-	defer pool.Put(held)
-	buf := *held
+	buf := pool.Get().(*[]byte)
+	defer pool.Put(buf)
+	return fl.step(text, info, *buf, BlockSize)
+}
 
+// longStep reads the same place again, into a buffer that is not kept. Files
+// wait for that apart from the others, so that long lines hold up no short ones.
+func (fl *file) longStep(text io.ReaderAt, info find.Info) (more bool, err error) {
+	fl.follower.longSlots <- struct{}{}
+	defer func() { <-fl.follower.longSlots }()
+	size := min(max(info.Size-fl.cursor().Offset, BlockSize), MaxLine+1)
+	return fl.step(text, info, make([]byte, markLen+size), MaxLine+1)
+}
+
+// step delivers one block of lines that each fit into lineSize bytes, and
+// reports whether text up to info.Size remains.
+func (fl *file) step(text io.ReaderAt, info find.Info, buf []byte, lineSize int) (more bool, err error) {
+	at := fl.cursor()
 	fl.prepareSink(text, at.Offset)
 	if at.Head == 0 {
 		return false, nil // findMissed saw no line yet
@@ -246,12 +265,16 @@ func (fl *file) step(text io.ReaderAt, info find.Info) (more bool, err error) {
 		return false, errTruncated
 	}
 
-	cut := lines.Split(data[back:], BlockSize, at.Skipping)
+	cut := lines.Split(data[back:], lineSize, at.Skipping)
+	if cut.TooLong && lineSize <= MaxLine {
+		return false, errLongLine
+	}
 	if cut.TooLong {
 		fl.sink.TooLong()
 	}
 	if len(cut.Block) > 0 {
-		if fl.refused = fl.sink.Lines(cut.Block); fl.refused != nil {
+		fl.refused = fl.sink.Lines(cut.Block)
+		if fl.refused != nil {
 			return false, fl.refused
 		}
 	}

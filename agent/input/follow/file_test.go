@@ -52,7 +52,7 @@ func TestOverlongLineIsSkippedWhole(t *testing.T) {
 	log := newLog(t)
 	r := follow(t, log)
 	longest := strings.Repeat("a", MaxLine)
-	write(t, log, "first", longest, longest+"b", "middle", strings.Repeat(longest, 9), "last")
+	write(t, log, "first", longest, longest+"b", "middle", strings.Repeat(longest, 3), "last")
 	r.expect("first", longest, "middle", "last")
 	equal(t, r.tooLong, 2)
 }

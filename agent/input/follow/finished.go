@@ -2,6 +2,7 @@ package follow
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,7 @@ import (
 )
 
 // ErrTooLong is the cause to give for a line that was skipped for its length.
-var ErrTooLong = fmt.Errorf("the line is longer than %d KiB", MaxLine>>10)
+var ErrTooLong = fmt.Errorf("the line is longer than %d MiB", MaxLine>>20)
 
 // Expand turns arguments into the finished logs they name, each once: files
 // as given, globs, "-", and directories with everything below them. In a
@@ -25,12 +26,13 @@ func Expand(args []string) ([]string, error) { return find.Expand(args) }
 
 // Reader reads a finished log. Calls of Next and Close must not overlap.
 type Reader struct {
-	name     string
-	file     *os.File
-	stream   lines.Stream
-	release  func()
-	consumed counter
-	tooLong  atomic.Int64
+	name      string
+	file      *os.File
+	stream    lines.Stream
+	release   func()
+	consumed  counter
+	tooLong   atomic.Int64
+	abandoned bool // Await has left a read behind
 }
 
 // OpenFinished opens a log, or standard input for "-". The content, not the
@@ -48,16 +50,26 @@ func OpenFinished(path string) (*Reader, error) {
 	return r, nil
 }
 
+// OpenStart opens the first size bytes of a log that is still being written.
+func OpenStart(path string, size int64) (*Reader, error) {
+	r, err := OpenFinished(path)
+	if err == nil {
+		r.consumed.from, r.stream.Finish = io.LimitReader(r.consumed.from, size), false
+	}
+	return r, err
+}
+
 func newReader(name string, file *os.File) *Reader {
 	info, _ := find.StatOpen(file)
 	r := &Reader{name: name, release: func() {}}
 	r.consumed.from = file
-	r.stream = lines.Stream{Fill: info.Regular, Finish: true, TooLong: func() { r.tooLong.Add(1) }}
+	r.stream = lines.Stream{Fill: info.Regular, Finish: true, Max: MaxLine + 1, TooLong: func() { r.tooLong.Add(1) }}
 	return r
 }
 
-// Next returns whole lines in buf, which must hold BlockSize bytes, and
-// io.EOF after the last. A last line without a newline gets one. On a pipe it
+// Next returns whole lines, and io.EOF after the last. They are in buf, which
+// must hold BlockSize bytes, unless one line is longer than that.
+// A last line without a newline gets one. On a pipe it
 // returns what has arrived. A damaged archive yields what it can, then an error.
 func (r *Reader) Next(buf []byte) (block []byte, err error) {
 	if r.stream.From == nil {
@@ -72,6 +84,31 @@ func (r *Reader) Next(buf []byte) (block []byte, err error) {
 		return nil, fmt.Errorf("%s: the archive is damaged or cut short: %w", r.name, err)
 	}
 	return block, err
+}
+
+// Await is Next, but gives up when ctx ends. Nothing can interrupt a read from
+// a pipe or terminal, so that is left behind, and buf must not be used again.
+func (r *Reader) Await(ctx context.Context, buf []byte) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if r.stream.Fill { // It is a regular file.
+		return r.Next(buf)
+	}
+	var block []byte
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		block, err = r.Next(buf)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return block, err
+	case <-ctx.Done():
+		r.abandoned = true
+		return nil, ctx.Err()
+	}
 }
 
 func (r *Reader) decode() io.Reader {
@@ -93,7 +130,8 @@ func sniff(from io.Reader) (io.Reader, find.Encoding) {
 	// A short first line on a pipe must not wait for the second.
 	for n := 1; n <= find.SniffLen && (n == 1 || head[n-2] != '\n'); n++ {
 		var err error
-		if head, err = buffered.Peek(n); err != nil {
+		head, err = buffered.Peek(n)
+		if err != nil {
 			return io.MultiReader(io.LimitReader(buffered, int64(len(head))), failed{err}), find.Sniff(head)
 		}
 	}
@@ -109,7 +147,9 @@ func (r *Reader) Consumed() int64 { return r.consumed.n.Load() }
 
 // Close releases the file. It leaves standard input open.
 func (r *Reader) Close() error {
-	r.release()
+	if !r.abandoned {
+		r.release()
+	}
 	if r.file == nil {
 		return nil
 	}

@@ -106,7 +106,7 @@ func TestOverlongLineTakesConstantMemory(t *testing.T) {
 	runtime.ReadMemStats(&after)
 	equal(t, got, "first\nlast\n")
 	equal(t, r.TooLong(), 1)
-	if used := after.TotalAlloc - before.TotalAlloc; used > 8*MaxLine {
+	if used := after.TotalAlloc - before.TotalAlloc; used > 3*MaxLine {
 		t.Errorf("allocated %d bytes", used)
 	}
 }

@@ -24,17 +24,21 @@ import (
 )
 
 const (
-	// MaxLine is the longest line delivered, not counting its newline.
-	MaxLine = 256 << 10
+	// MaxLine is the longest line delivered, not counting its newline. Caddy and
+	// Traefik take 1 MiB of headers and can write each byte as six, while nginx
+	// and Apache take far less. So no client can get its own line skipped.
+	MaxLine = 16 << 20
 	// BlockSize is the usual block of a file, and the smallest buffer that
-	// Reader.Next accepts.
-	BlockSize = MaxLine + 1
+	// Reader.Next accepts. A longer line gets a buffer for as long as it is read.
+	BlockSize = 256 << 10
 
 	stdinPath = "-"
 	stdinName = "stdin"
 
 	// maxReaders bounds the buffers in use, however many files are behind.
 	maxReaders = 16
+	// maxLongReaders bounds those of them that hold lines longer than a block.
+	maxLongReaders = 2
 	// maxRecalls bounds the older copies that are being unpacked.
 	maxRecalls = 2
 )
@@ -92,6 +96,7 @@ type Follower struct {
 	linger time.Duration // how long a rotated file must be quiet before it is closed
 	slots  chan struct{}
 
+	longSlots chan struct{}
 	recalling chan struct{}
 
 	pollWarning sync.Once
@@ -123,6 +128,7 @@ func New(opts Options) (*Follower, error) {
 		stdin:     os.Stdin,
 		linger:    5 * time.Minute,
 		slots:     make(chan struct{}, maxReaders),
+		longSlots: make(chan struct{}, maxLongReaders),
 		recalling: make(chan struct{}, maxRecalls),
 		open:      opts.Open,
 		paths:     map[string]*path{},
@@ -253,6 +259,15 @@ func (f *Follower) Update(sources []Source) {
 	if !f.stopped {
 		f.configure(sources, false)
 	}
+}
+
+// Look describes the files that a Follower would read, and reads none.
+func Look(sources []Source) []Status {
+	f, _ := New(Options{}) // With no source, nothing can be wrong.
+	defer f.stop()
+	// Unlike New, Update takes every source, and Status then says what is wrong with each.
+	f.Update(slices.DeleteFunc(slices.Clone(sources), func(s Source) bool { return s.Journal != "" || s.Path == stdinPath }))
+	return f.Status()
 }
 
 // Cause is the text of Err, for a message that already has the name.

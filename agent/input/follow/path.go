@@ -264,7 +264,7 @@ func (f *Follower) predates(p *path, info find.Info) bool {
 // lastLineEnd returns where the unfinished line at the end of a file starts,
 // or the end of the file when that line is already too long.
 func lastLineEnd(fd *os.File, size int64) (offset int64, skipping bool) {
-	for _, reach := range []int64{markLen, BlockSize} {
+	for _, reach := range []int64{markLen, BlockSize, MaxLine + 1} {
 		from := max(0, size-reach)
 		if i := bytes.LastIndexByte(readAt(fd, from, size-from), '\n'); i >= 0 || from == 0 {
 			return from + int64(i) + 1, false

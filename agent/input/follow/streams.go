@@ -82,23 +82,14 @@ func (f *Follower) startStream(s *stream) {
 	})
 }
 
-// readStdin reads in a goroutine of its own, because nothing can interrupt a
-// read of standard input and Run must not wait for it.
 func (f *Follower) readStdin(ctx context.Context, s *stream) {
 	r, buf := newReader(stdinName, f.stdin), make([]byte, BlockSize)
 	var block []byte
 	var err error
 	for skipped := 0; err == nil; {
-		done := make(chan error, 1)
-		go func() {
-			var err error
-			block, err = r.Next(buf)
-			done <- err
-		}()
-		select {
-		case <-ctx.Done():
+		block, err = r.Await(ctx, buf)
+		if ctx.Err() != nil {
 			return
-		case err = <-done:
 		}
 		for ; skipped < r.TooLong(); skipped++ {
 			s.TooLong()

@@ -15,34 +15,6 @@ import (
 	"spoofwall/rules"
 )
 
-// Tally counts what became of a log's lines.
-type Tally struct {
-	Lines    int64 // all of them
-	Requests int64
-	Agents   int64 // requests that had a User-Agent
-	Unparsed int64
-	// Oldest and Newest are the Unix times of the first and last request.
-	Oldest, Newest int64
-	// Sample is one unparsed line, and Cause why.
-	Sample string
-	Cause  error
-}
-
-// Add counts another tally in. The earlier sample is kept.
-func (t *Tally) Add(other Tally) {
-	t.Lines += other.Lines
-	t.Requests += other.Requests
-	t.Agents += other.Agents
-	t.Unparsed += other.Unparsed
-	if other.Oldest != 0 && (t.Oldest == 0 || other.Oldest < t.Oldest) {
-		t.Oldest = other.Oldest
-	}
-	t.Newest = max(t.Newest, other.Newest)
-	if t.Cause == nil {
-		t.Sample, t.Cause = other.Sample, other.Cause
-	}
-}
-
 const maxSample = 300
 
 // seed is one that no client can know, so none can make two texts pass for one.
@@ -102,13 +74,15 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 		block = block[end+1:]
 		if err := parser.Parse(line, r); err != nil {
 			if !errors.Is(err, accesslog.ErrNotRequest) {
-				if t.Unparsed++; t.Cause == nil {
+				t.Unparsed++
+				if t.Cause == nil {
 					t.Sample, t.Cause = string(line[:min(len(line), maxSample)]), err
 				}
 			}
 			continue
 		}
-		if t.Requests++; t.Oldest == 0 {
+		t.Requests++
+		if t.Oldest == 0 {
 			t.Oldest = r.Unix
 		}
 		if len(r.UserAgent) > 0 {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
-	"slices"
 	"time"
 
 	"spoofwall/agent/config"
@@ -23,7 +21,7 @@ func logs(ctx context.Context, cfg *config.Config) []Finding {
 	}
 	plan := cfg.Plan(cfg.Survey(nil, true))
 	var sifter sift.Sifter
-	findings := files(ctx, plan, cfg, &sifter)
+	findings := files(plan, cfg, &sifter)
 	for _, log := range plan.Logs {
 		if log.Journal == "" {
 			continue
@@ -53,19 +51,8 @@ func webServers(survey *config.Survey) (findings []Finding) {
 	return findings
 }
 
-func files(ctx context.Context, plan *config.Plan, cfg *config.Config, sifter *sift.Sifter) (findings []Finding) {
-	follower, err := follow.New(follow.Options{Log: slog.New(slog.DiscardHandler),
-		Open: func(string, follow.Source) follow.Sink { return discard{} }})
-	if err != nil {
-		return []Finding{found(Fail, "logs", "%v", err)}
-	}
-	// Unlike New, Update takes every source, and Status then says what is wrong with each.
-	follower.Update(slices.DeleteFunc(slices.Clone(plan.Sources), func(s follow.Source) bool { return s.Journal != "" || s.Path == "-" }))
-	statuses := plan.Wanted(follower.Status())
-	ended, cancel := context.WithCancel(ctx)
-	cancel()
-	_ = follower.Run(ended) // That only closes its files.
-
+func files(plan *config.Plan, cfg *config.Config, sifter *sift.Sifter) (findings []Finding) {
+	statuses := plan.Wanted(follow.Look(plan.Sources))
 	for _, status := range statuses {
 		switch subject, log := "log "+status.Name, plan.File(status.Name); {
 		case status.Err == nil && log.Doubt != nil:
@@ -80,12 +67,6 @@ func files(ctx context.Context, plan *config.Plan, cfg *config.Config, sifter *s
 	}
 	return findings
 }
-
-type discard struct{}
-
-func (discard) Lines([]byte) error { return nil }
-func (discard) History([]byte)     {}
-func (discard) TooLong()           {}
 
 // closedToService looks with the eyes of the service, since root can read anything.
 func closedToService(subject, path string) []Finding {
@@ -106,15 +87,14 @@ func understand(subject string, read func(each func([]byte)) error, log config.L
 	err := read(func(block []byte) {
 		t.Add(sifter.Sift(block, parser, source, &sift.Settings{Rules: cfg.Rules}, time.Now().Unix()))
 	})
+	misreading := t.Misreading(parser.UserAgentHint())
 	switch {
 	case err != nil:
 		return found(Fail, subject, "%v", err)
-	case t.Unparsed > t.Requests:
-		return found(Fail, subject, "not understood: %v; sample: %s", t.Cause, t.Sample)
+	case misreading != nil:
+		return found(Fail, subject, "not understood: %v", misreading)
 	case t.Requests == 0:
 		return found(OK, subject, "readable, with no requests yet")
-	case t.Agents == 0:
-		return found(Fail, subject, "no request has a User-Agent; %s", parser.UserAgentHint())
 	case sifter.Request.FromHeader:
 		return found(Warn, subject, "%s, so it can only observe", record.Explain(record.HeaderAddress).Text)
 	}

@@ -3,14 +3,10 @@ package history
 import (
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"sync"
 
 	"spoofwall/agent/input/follow"
-	"spoofwall/agent/input/follow/find"
-	"spoofwall/agent/input/follow/lines"
 )
 
 // Follow reads the files of a log, and then its new records across rotations
@@ -38,31 +34,6 @@ func (r *Reader) Follow(ctx context.Context, log string, files []string, caughtU
 	return s.err
 }
 
-// head is the part of a live log that comes before the follower's start.
-type head struct {
-	*os.File
-	lines.Stream
-	part    *io.SectionReader
-	tooLong int
-}
-
-func openHead(path string, size int64) (source, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, find.Explain(path, err)
-	}
-	h := &head{File: file, part: io.NewSectionReader(file, 0, size)}
-	h.Stream = lines.Stream{From: h.part, Fill: true, TooLong: func() { h.tooLong++ }}
-	return h, nil
-}
-
-func (h *head) TooLong() int { return h.tooLong }
-
-func (h *head) Consumed() int64 {
-	at, _ := h.part.Seek(0, io.SeekCurrent)
-	return at
-}
-
 // sink takes the new lines. During a rotation two files feed it at once.
 type sink struct {
 	*Reader
@@ -77,7 +48,8 @@ type sink struct {
 
 func (s *sink) flush() {
 	if s.err == nil {
-		if s.err = s.caughtUp(); s.err != nil {
+		s.err = s.caughtUp()
+		if s.err != nil {
 			s.stop()
 		}
 	}
@@ -86,7 +58,8 @@ func (s *sink) flush() {
 func (s *sink) Lines(block []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.batch.decode(string(block), &s.Filter)
+	s.batch.text = string(block)
+	s.batch.decode(&s.Filter)
 	s.deliver(&s.batch)
 	if s.batch.damaged > 0 {
 		s.skipped(s.batch.damaged, s.batch.cause)

@@ -68,7 +68,7 @@ func TestReadKeepsOrderAcrossBlocksAndStopsWhereTold(t *testing.T) {
 		t.Fatal(err)
 	}
 	seen, warning := 0, ""
-	reader := Reader{stops: map[string]int64{path: stop}, Warn: func(err error) { warning += err.Error() }, Each: func(l *Line) {
+	reader := Reader{stops: map[string]int64{path: stop}, Warn: func(err error) { warning += err.Error() }, Each: func(l *record.Line) {
 		if seen++; l.Strike != seen {
 			t.Fatalf("record %d came as number %d", l.Strike, seen)
 		}
@@ -80,7 +80,7 @@ func TestReadKeepsOrderAcrossBlocksAndStopsWhereTold(t *testing.T) {
 
 func TestGroupsKeepTheBusiestWhenFull(t *testing.T) {
 	var groups Groups[string]
-	l := &Line{Record: sample()}
+	l := &record.Line{Record: sample()}
 	for i := range 1000 {
 		groups.add(fmt.Sprint(i), nil, 10, l)
 		groups.add("busy", nil, 10, l)

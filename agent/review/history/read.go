@@ -8,17 +8,16 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/input/follow/find"
+	"spoofwall/agent/input/inorder"
+	"spoofwall/agent/record"
 )
-
-// maxDecoders is where the one goroutine that takes the records becomes the limit.
-const maxDecoders = 8
 
 // Files returns a log's numbered and dated copies, oldest first, and then the log.
 func Files(log string) ([]string, error) {
@@ -60,7 +59,7 @@ func Files(log string) ([]string, error) {
 // Reader hands the chosen records of a ban log to Each, in the log's order.
 type Reader struct {
 	Filter Filter
-	Each   func(*Line)
+	Each   func(*record.Line)
 	// Warn is told of damaged lines, once for each file that has any.
 	Warn func(error)
 	// Consumed counts the bytes read from disk. It may be read at any time.
@@ -87,10 +86,16 @@ func (r *Reader) Read(ctx context.Context, files []string) error {
 
 // batch is one block of lines, decoded apart from the others.
 type batch struct {
-	chosen []Line
+	text string
+	// tooLong counts the lines that were skipped just before the text.
+	tooLong int
+	chosen  []record.Line
 	tally
-	done chan struct{}
 }
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func (b *batch) Size() int { return len(b.text) }
 
 // tally counts a file's lines, and keeps the first damaged one.
 type tally struct {
@@ -105,25 +110,36 @@ func (t *tally) add(next tally) {
 	t.lines, t.sound, t.damaged = t.lines+next.lines, t.sound+next.sound, t.damaged+next.damaged
 }
 
-func (b *batch) decode(block string, f *Filter) {
+func (t *tally) addDamaged(cause error) {
+	t.damaged++
+	if t.cause == nil {
+		t.firstAt, t.cause = t.lines, cause
+	}
+}
+
+func (b *batch) decode(f *Filter) {
 	b.chosen, b.tally = b.chosen[:0], tally{}
-	var l Line
-	for text := range strings.Lines(block) {
+	for range b.tooLong {
+		b.lines++
+		b.addDamaged(errTooLong)
+	}
+	var l record.Line
+	sieve := f.passes
+	for text := range strings.Lines(b.text) {
 		b.lines++
 		// Joined files have byte order marks in their middle.
-		if text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")); text == "" {
+		text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+		if text == "" {
 			continue
 		}
-		switch err := l.decode(text, f); {
-		case err == nil:
+		err := l.Decode(text, sieve)
+		if err != nil && !errors.Is(err, record.ErrUnwanted) {
+			b.addDamaged(err)
+			continue
+		}
+		b.sound++
+		if err == nil && f.chooses(&l) {
 			b.chosen = append(b.chosen, l)
-			b.sound++
-		case errors.Is(err, errNotChosen):
-			b.sound++
-		default:
-			if b.damaged++; b.cause == nil {
-				b.firstAt, b.cause = b.lines, err
-			}
 		}
 	}
 }
@@ -136,17 +152,9 @@ func (r *Reader) deliver(b *batch) {
 
 var errTooLong = errors.New("it is too long to be a record")
 
-// source is a file as blocks of whole lines.
-type source interface {
-	Next(buf []byte) ([]byte, error)
-	Consumed() int64
-	TooLong() int
-	Close() error
-}
-
-func (r *Reader) open(path string) (source, error) {
+func (r *Reader) open(path string) (*follow.Reader, error) {
 	if stop, followed := r.stops[path]; followed {
-		return openHead(path, stop)
+		return follow.OpenStart(path, stop)
 	}
 	return follow.OpenFinished(path)
 }
@@ -156,65 +164,31 @@ func (r *Reader) readFile(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	depth := 2 * min(runtime.GOMAXPROCS(0), maxDecoders)
-	free, queue := make(chan *batch, depth), make(chan *batch, depth)
-	for range depth {
-		free <- &batch{done: make(chan struct{}, 1)}
-	}
-	go func() {
-		defer close(queue)
-		defer file.Close()
-		err = r.split(ctx, file, free, queue)
-	}()
-
-	var t tally
-	for {
-		// A pipe can keep the other goroutine waiting for ever.
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case b, more := <-queue:
-			if !more {
-				return cmp.Or(err, r.report(path, t))
-			}
-			<-b.done
-			r.deliver(b)
-			t.add(b.tally)
-			free <- b
-		}
-	}
-}
-
-// split queues the blocks of a file in order, each being decoded meanwhile.
-func (r *Reader) split(ctx context.Context, file source, free <-chan *batch, queue chan<- *batch) error {
+	defer file.Close()
 	buf := make([]byte, follow.BlockSize)
-	var consumed int64
-	for skipped := 0; ; {
-		block, err := file.Next(buf)
-		r.Consumed.Add(file.Consumed() - consumed)
-		consumed = file.Consumed()
-		var b *batch
-		select {
-		case b = <-free:
-		case <-ctx.Done():
-			return ctx.Err()
+	before, skipped := r.Consumed.Load(), 0
+	next := func() (*batch, bool) {
+		if err != nil {
+			return nil, false
 		}
-		text, long := string(block), file.TooLong()-skipped
-		skipped += long
-		go func() {
-			if b.decode(text, &r.Filter); long > 0 {
-				before := tally{lines: long, damaged: long, firstAt: 1, cause: errTooLong}
-				before.add(b.tally)
-				b.tally = before
-			}
-			b.done <- struct{}{}
-		}()
-		if queue <- b; errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+		var block []byte
+		block, err = file.Await(ctx, buf)
+		r.Consumed.Store(before + file.Consumed())
+		b := batches.Get().(*batch)
+		b.text, b.tooLong = string(block), file.TooLong()-skipped
+		skipped += b.tooLong
+		return b, true
 	}
+	var t tally
+	inorder.Run(inorder.Cores(), next, func(b *batch) { b.decode(&r.Filter) }, func(b *batch) {
+		r.deliver(b)
+		t.add(b.tally)
+		batches.Put(b)
+	})
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	return r.report(path, t)
 }
 
 func (r *Reader) report(path string, t tally) error {

@@ -48,7 +48,7 @@ type Group[K comparable] struct {
 }
 
 // Latest returns the group's last record. Only the groups of Summary.Impostors have one.
-func (g *Group[K]) Latest() *Line { return revive(g.latest) }
+func (g *Group[K]) Latest() *record.Line { return revive(g.latest) }
 
 // maxGroups bounds each grouping's memory. Impostors, which keep a record each, get a fifth of it.
 const maxGroups = 100_000
@@ -63,11 +63,12 @@ type Groups[K comparable] struct {
 	added int64
 }
 
-func (gs *Groups[K]) add(key K, keep func(K) K, limit int, l *Line) *Group[K] {
+func (gs *Groups[K]) add(key K, keep func(K) K, limit int, l *record.Line) *Group[K] {
 	g := gs.byKey[key]
 	if g == nil {
 		g = gs.open(limit)
-		if g.Key = key; keep != nil {
+		g.Key = key
+		if keep != nil {
 			g.Key = keep(key)
 		}
 		gs.byKey[g.Key] = g
@@ -137,7 +138,7 @@ type Totals struct {
 }
 
 // Add counts one record.
-func (t *Totals) Add(l *Line) {
+func (t *Totals) Add(l *record.Line) {
 	t.Counts.Add(l.Event)
 	if t.First.IsZero() || l.Time.Before(t.First) {
 		t.First = l.Time
@@ -168,7 +169,7 @@ const maxName = 64
 func short[S ~string](name S) S { return name[:min(len(name), maxName)] }
 
 // Add counts one record.
-func (s *Summary) Add(l *Line) {
+func (s *Summary) Add(l *record.Line) {
 	s.Totals.Add(l)
 	var day Day
 	day.Year, day.Month, day.Day = l.Time.Local().Date()
@@ -204,7 +205,7 @@ type Tail struct {
 }
 
 // Add keeps a record in place of the oldest.
-func (t *Tail) Add(l *Line) {
+func (t *Tail) Add(l *record.Line) {
 	if len(t.ring) < t.Keep {
 		t.ring = append(t.ring, nil)
 	}
@@ -214,8 +215,8 @@ func (t *Tail) Add(l *Line) {
 }
 
 // Lines yields the kept records, oldest first.
-func (t *Tail) Lines() iter.Seq[*Line] {
-	return func(yield func(*Line) bool) {
+func (t *Tail) Lines() iter.Seq[*record.Line] {
+	return func(yield func(*record.Line) bool) {
 		for i := t.Seen - int64(len(t.ring)); i < t.Seen && yield(revive(t.ring[i%int64(t.Keep)])); i++ {
 		}
 	}

@@ -8,9 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
-	"spoofwall/agent/review/history"
+	"spoofwall/agent/record"
 )
 
 // CSV writes rows that a spreadsheet takes as text. The caller must Flush it.
@@ -27,8 +25,8 @@ func NewRecordCSV(w io.Writer) CSV {
 }
 
 // Record writes one record.
-func (c CSV) Record(l *history.Line) {
-	var prefix, until, strike, ptr, forward string
+func (c CSV) Record(l *record.Line) {
+	var prefix, until, strike string
 	if l.Prefix.IsValid() {
 		prefix = l.Prefix.String()
 	}
@@ -38,18 +36,10 @@ func (c CSV) Record(l *history.Line) {
 	if l.Strike != 0 {
 		strike = strconv.Itoa(l.Strike)
 	}
-	gjson.Parse(l.RawEvidence).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "ptr":
-			ptr = joined(value)
-		case "forward":
-			forward = joined(value)
-		}
-		return ptr == "" || forward == ""
-	})
+	ptr, forward := l.Answers()
 	c.row(l.Time.Format(time.RFC3339Nano), string(l.Event), l.IP.String(), prefix, optional(l.Proxy), l.Operator, l.Class, l.Robot,
 		l.RawIdentity, string(l.Reason), string(l.Finding), string(l.Held), l.Detail, l.RawDecision, until, strike, l.Origin,
-		l.Path, l.UserAgent, ptr, forward, l.Site)
+		l.Path, l.UserAgent, strings.Join(ptr, " "), strings.Join(forward, " "), l.Site)
 }
 
 func optional(addr netip.Addr) string {
@@ -57,15 +47,6 @@ func optional(addr netip.Addr) string {
 		return ""
 	}
 	return addr.String()
-}
-
-func joined(array gjson.Result) string {
-	var values []string
-	array.ForEach(func(_, value gjson.Result) bool {
-		values = append(values, value.Str)
-		return true
-	})
-	return strings.Join(values, " ")
 }
 
 // WriteSummaryCSV writes the rows of a summary.
@@ -106,7 +87,8 @@ func inert(field string) string {
 			break
 		}
 		// A space keeps "; +http://" as robots send it, and makes text of it already.
-		if at += i + 1; formula(strings.TrimLeft(field[at:], `"`)) {
+		at += i + 1
+		if formula(strings.TrimLeft(field[at:], `"`)) {
 			b.WriteString(field[written:at])
 			b.WriteByte('\'')
 			written = at

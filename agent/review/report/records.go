@@ -39,7 +39,7 @@ func recordCells(r *record.Record) []Cell {
 }
 
 // Fit makes room for a record that is yet to be written.
-func (rt *RecordTable) Fit(l *history.Line) { rt.fit(recordCells(&l.Record)) }
+func (rt *RecordTable) Fit(l *record.Line) { rt.fit(recordCells(&l.Record)) }
 
 func (rt *RecordTable) fit(row []Cell) {
 	for i := range rt.widths {
@@ -53,7 +53,7 @@ func (rt *RecordTable) Open() {
 }
 
 // Write writes a record, after the headings if it is the first.
-func (rt *RecordTable) Write(l *history.Line) {
+func (rt *RecordTable) Write(l *record.Line) {
 	row := recordCells(&l.Record)
 	rt.fit(row)
 	if !rt.begun {

@@ -63,6 +63,9 @@ func dnsSteps(e *record.Evidence) []step {
 	}
 	steps := []step{plain("resolver", "%s", resolver), plain("PTR", "%s", cmp.Or(ptr, "none")),
 		plain("forward", "%s", cmp.Or(forward, "none; only an operator's names are resolved"))}
+	if e.Witness != "" {
+		steps = append(steps, step{"witness", Cell{"the resolver " + clip(e.Witness, textWidth), Yellow}})
+	}
 	if e.Error != "" {
 		steps = append(steps, step{"DNS error", Cell{clip(e.Error, textWidth), Yellow}})
 	}

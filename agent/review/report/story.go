@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"spoofwall/agent/record"
-	"spoofwall/agent/review/history"
 	"spoofwall/rules/syntax"
 )
 
@@ -20,7 +19,7 @@ type Story struct {
 }
 
 // Note follows the address's bans. It must see every record, told or not.
-func (s *Story) Note(l *history.Line) {
+func (s *Story) Note(l *record.Line) {
 	until := &s.own
 	if l.Prefix.IsValid() {
 		until = &s.network
@@ -34,7 +33,7 @@ func (s *Story) Note(l *history.Line) {
 }
 
 // Write tells one record, as a paragraph.
-func (s *Story) Write(l *history.Line) {
+func (s *Story) Write(l *record.Line) {
 	r := l.Whole()
 	s.say(Bold, "On %s, %s.", moment(r.Time), happening(r))
 	if r.Prefix.IsValid() {

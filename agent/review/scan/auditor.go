@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -104,13 +103,11 @@ func (a *Auditor) lookup(addr netip.Addr, robot *rules.Robot) verify.Lookup {
 	return verify.Lookup{}
 }
 
-// decide judges a claim whose lookup has ended. The times of its requests are
-// needed only if its rule counts them.
-func (a *Auditor) decide(c *record.Claim, robot *rules.Robot, times []int64, then *cases.Surroundings) record.Record {
-	rule := robot.Rule()
-	slices.Sort(times)
+// decide judges a claim whose lookup has ended. Reached says whether its
+// requests met the rule's threshold.
+func (a *Auditor) decide(c *record.Claim, robot *rules.Robot, reached bool, then *cases.Surroundings) record.Record {
 	c.FromHeader = c.FromHeader || a.headerLogs[c.Log]
-	h := cases.Conduct{Reached: times == nil || policy.Reached(times, rule.Requests, rule.Window), Then: then}
+	h := cases.Conduct{Reached: reached, Then: then}
 	return a.Judge.Decide(c, robot, a.lookup(c.Addr, robot), h, time.Now())
 }
 

@@ -15,25 +15,33 @@ import (
 // before some logs, where those are not among the logs themselves.
 func (a *Auditor) learnOlder(logs []config.Log) {
 	unread := withUnreadCopies(logs)
-	sifter := new(sift.Sifter)
 	for _, log := range logs {
 		if live := find.ParseName(filepath.Clean(log.Path)).Live; unread[live] {
 			delete(unread, live)
 			// A copy that cannot be read is no part of what was asked for.
-			_, _ = follow.OlderHistory(a.ctx, log.Path, len(logs), a.learner(log, sifter))
+			_, _ = follow.OlderHistory(a.ctx, log.Path, len(logs), a.learner(finishedLog(log)))
 		}
 	}
 }
 
+func finishedLog(log config.Log) *sift.Log {
+	return &sift.Log{Source: sift.FileSource(log.Path, log.Sites), Parser: log.Compiled.NewParser()}
+}
+
 // learner returns a function that learns from the blocks of one file.
-func (a *Auditor) learner(log config.Log, sifter *sift.Sifter) func(block []byte) {
-	parser, source, now := log.Compiled.NewParser(), sift.FileSource(log.Path, log.Sites), time.Now()
-	return func(block []byte) {
-		sifter.Sift(block, parser, source, a.sifting, now.Unix())
-		a.Judge.Learn(&sifter.Batch, now)
-		if parser.HeaderSeen() {
-			a.headerLogs[source.Name] = true
-		}
+func (a *Auditor) learner(log *sift.Log) func(lines []byte) {
+	return func(lines []byte) {
+		block := log.Sift(lines, a.sifting, time.Now().Unix())
+		defer block.Release()
+		a.learn(log, block)
+	}
+}
+
+// learn takes in what a block shows of the site's visitors and of its log.
+func (a *Auditor) learn(log *sift.Log, block *sift.Block) {
+	a.Judge.Learn(&block.Batch, time.Now())
+	if log.Parser.HeaderSeen() {
+		a.headerLogs[log.Source.Name] = true
 	}
 }
 

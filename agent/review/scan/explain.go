@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/netip"
-	"slices"
 	"time"
 
 	"spoofwall/agent/cases"
@@ -42,9 +41,9 @@ type Line struct {
 	// TooOld is true if the daemon would ignore the line for its age.
 	TooOld bool
 
-	claim record.Claim
-	times []int64
-	then  *cases.Surroundings
+	claim   record.Claim
+	reached bool
+	then    *cases.Surroundings
 }
 
 // Explain calls fn for each line of a log, in order. Each line is judged on what
@@ -54,16 +53,12 @@ func (a *Auditor) Explain(log config.Log, fn func(*Line) error) error {
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if a.ctx.Err() == nil { // Otherwise a read may still be under way.
-			reader.Close()
-		}
-	}()
+	defer reader.Close()
 	a.learnOlder([]config.Log{log})
-	x := explainer{Auditor: a, parser: log.Compiled.NewParser(), source: sift.FileSource(log.Path, log.Sites), times: map[entryKey][]int64{}}
+	x := explainer{Auditor: a, log: finishedLog(log), counts: map[entryKey]policy.Count{}}
 	buf := make([]byte, follow.BlockSize)
 	for skipped := 0; ; {
-		block, readErr := a.next(reader, buf)
+		block, readErr := reader.Await(a.ctx, buf)
 		var lines []*Line
 		for ; skipped < reader.TooLong(); skipped++ {
 			x.number++
@@ -78,7 +73,7 @@ func (a *Auditor) Explain(log config.Log, fn func(*Line) error) error {
 		for i, line := range lines {
 			line.EndsBlock = i == len(lines)-1
 			if line.Robot != nil {
-				line.Record = new(a.decide(&line.claim, line.Robot, line.times, line.then))
+				line.Record = new(a.decide(&line.claim, line.Robot, line.reached, line.then))
 			}
 			if err := fn(line); err != nil {
 				return err
@@ -92,59 +87,40 @@ func (a *Auditor) Explain(log config.Log, fn func(*Line) error) error {
 	}
 }
 
-// next gives up when the Auditor's context ends, which a read from a terminal does not.
-func (a *Auditor) next(reader *follow.Reader, buf []byte) ([]byte, error) {
-	var block []byte
-	read := make(chan error, 1)
-	go func() {
-		var err error
-		block, err = reader.Next(buf)
-		read <- err
-	}()
-	select {
-	case err := <-read:
-		return block, err
-	case <-a.ctx.Done():
-		return nil, a.ctx.Err()
-	}
-}
-
 type explainer struct {
 	*Auditor
-	parser *accesslog.Parser
-	source *sift.Source
-	sifter sift.Sifter
+	log    *sift.Log
 	number int
-	times  map[entryKey][]int64
+	counts map[entryKey]policy.Count
 }
 
 func (x *explainer) read(text []byte) *Line {
 	x.number++
 	now := time.Now()
-	tally := x.sifter.Sift(text, x.parser, x.source, x.sifting, now.Unix())
-	line := &Line{Number: x.number, Text: string(bytes.TrimRight(text, "\r\n")), Format: x.parser.Name()}
-	if tally.Requests == 0 {
-		line.Err = cmp.Or(tally.Cause, accesslog.ErrNotRequest)
+	block := x.log.Sift(text, x.sifting, now.Unix())
+	defer block.Release()
+	x.learn(x.log, block)
+	line := &Line{Number: x.number, Text: string(bytes.TrimRight(text, "\r\n")), Format: x.log.Parser.Name()}
+	if block.Tally.Requests == 0 {
+		line.Err = cmp.Or(block.Tally.Cause, accesslog.ErrNotRequest)
 		return line
 	}
-	r := &x.sifter.Request
+	r := &block.Request
 	line.Peer, line.UserAgent, line.Path, line.Status = r.Peer, string(r.UserAgent), string(r.Path()), r.Status()
-	line.Site, line.ForwardedFor = x.source.Site(r.Host()).Name, string(r.ForwardedFor())
+	line.Site, line.ForwardedFor = x.log.Source.Site(r.Host()).Name, string(r.ForwardedFor())
 	line.Client, line.Proxy = x.sifting.Proxies.Client(r.Peer, r.ForwardedFor())
 	if r.Unix != 0 {
 		line.Time = time.Unix(r.Unix, 0).UTC()
 	}
-	x.Judge.Learn(&x.sifter.Batch, now)
-	if len(x.sifter.Hits) == 0 {
+	if len(block.Hits) == 0 {
 		return line
 	}
-	hit := &x.sifter.Hits[0]
+	hit := &block.Hits[0]
 	line.Robot, line.claim, line.TooOld = hit.Robot, hit.Claim(), now.Sub(time.Unix(hit.Unix, 0)) > policy.MaxLineAge
-	if key, n := (entryKey{hit.Addr, hit.Robot}), hit.Robot.Rule().Requests; n > 1 {
-		earlier := x.times[key]
-		x.times[key] = append(earlier[max(len(earlier)-n+1, 0):], hit.Unix)
-		line.times = slices.Clone(x.times[key])
-	}
+	key, rule := entryKey{hit.Addr, hit.Robot}, hit.Robot.Rule()
+	count := x.counts[key]
+	count.Add(hit.Unix, rule.Requests, rule.Window)
+	x.counts[key], line.reached = count, count.Reached(rule.Requests, rule.Window)
 	line.then = x.Judge.Surroundings(&line.claim, time.Unix(hit.Unix, 0))
 	x.ask(hit.Addr, hit.Robot)
 	return line

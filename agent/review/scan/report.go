@@ -2,10 +2,12 @@ package scan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"spoofwall/agent/cases"
 	"spoofwall/agent/input/sift"
+	"spoofwall/agent/policy"
 	"spoofwall/agent/record"
 	"spoofwall/rules"
 )
@@ -30,6 +32,23 @@ type File struct {
 	Err error
 }
 
+// Flaw is why the log's part in the report cannot be relied on, or nil.
+func (f *File) Flaw() error {
+	switch {
+	case f.Err != nil:
+		return f.Err
+	case f.Requests == 0 && (f.Lines > 0 || f.TooLong > 0):
+		return fmt.Errorf("%s: no line could be read as a request", f.Path)
+	}
+	if misreading := f.Misreading(f.Hint); misreading != nil {
+		return fmt.Errorf("%s: not understood: %w", f.Path, misreading)
+	}
+	return nil
+}
+
+// Failed reports whether the log was cut short, or had lines and none could have shown a claim.
+func (f *File) Failed() bool { return f.Err != nil || f.Agents == 0 && f.Flaw() != nil }
+
 // Entry is all requests of one address in the name of one robot.
 type Entry struct {
 	// Record has the verdict, the first request and the number of requests.
@@ -47,7 +66,7 @@ type Entry struct {
 
 	claim    record.Claim
 	requests int64
-	times    []int64
+	count    policy.Count
 	then     *cases.Surroundings // at its first request
 	sites    []*record.Site
 }
@@ -73,7 +92,8 @@ func (e *Entry) add(hit *record.Hit) {
 	e.claim.FromHeader = e.claim.FromHeader && hit.FromHeader
 	switch hit.Status / 100 {
 	case 4:
-		if e.ClientErrors++; hit.Status == 429 {
+		e.ClientErrors++
+		if hit.Status == 429 {
 			e.Throttled++
 		}
 	case 5:
@@ -84,9 +104,8 @@ func (e *Entry) add(hit *record.Hit) {
 	} else {
 		e.Minutes = append(e.Minutes, MinuteCount{minute, 1})
 	}
-	if hit.Robot.Rule().Requests > 1 {
-		e.times = append(e.times, hit.Unix)
-	}
+	rule := hit.Robot.Rule()
+	e.count.Add(hit.Unix, rule.Requests, rule.Window)
 	e.countPath(hit.Path)
 	sameSite := func(site *record.Site) bool { return site.Group == hit.Site.Group }
 	if len(e.sites) < maxSites && !slices.ContainsFunc(e.sites, sameSite) {

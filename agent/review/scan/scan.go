@@ -4,20 +4,16 @@ import (
 	"errors"
 	"io"
 	"net/netip"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"spoofwall/agent/config"
-	"spoofwall/agent/input/accesslog"
 	"spoofwall/agent/input/follow"
+	"spoofwall/agent/input/inorder"
 	"spoofwall/agent/input/sift"
 	"spoofwall/rules"
 )
-
-// maxWorkers is where reading the file, which one worker does at a time, becomes the limit.
-const maxWorkers = 8
 
 // Scan reads finished logs and judges every claim in them. Blocks are parsed on
 // all cores and counted in their order, so the result is that of one reader.
@@ -25,11 +21,7 @@ const maxWorkers = 8
 func (a *Auditor) Scan(logs []config.Log, consumed *atomic.Int64) (*Report, error) {
 	s := &scanner{Auditor: a, logs: logs, consumed: consumed, entries: map[entryKey]*Entry{}, now: time.Now().Unix()}
 	a.learnOlder(logs)
-	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), maxWorkers) {
-		workers.Go(s.work)
-	}
-	workers.Wait()
+	inorder.Run(inorder.Cores(), s.read, (*batch).Ahead, s.count)
 	if err := a.wait(); err != nil {
 		return nil, err
 	}
@@ -43,7 +35,7 @@ func (a *Auditor) Scan(logs []config.Log, consumed *atomic.Int64) (*Report, erro
 	}
 	for _, e := range s.report.Entries {
 		e.claim.Unix = e.Last
-		e.Record = a.decide(&e.claim, e.Robot, e.times, e.then)
+		e.Record = a.decide(&e.claim, e.Robot, e.count.Reached(e.Robot.Rule().Requests, e.Robot.Rule().Window), e.then)
 		e.Record.Requests = e.requests
 	}
 	s.report.sort()
@@ -60,99 +52,50 @@ type scanner struct {
 	now      int64
 	consumed *atomic.Int64
 
-	reading sync.Mutex // guards these
-	logs    []config.Log
-	open    *openLog
-	tickets int64
+	// Only read uses these, and report.Files.
+	logs []config.Log
+	open *openLog
 
-	counting sync.Mutex // guards these
-	counted  int64      // the next ticket to be counted
-	ready    map[int64]*batch
-	entries  map[entryKey]*Entry
-	report   Report
+	// Only count uses these.
+	entries map[entryKey]*Entry
+	report  Report
 }
 
 type openLog struct {
+	*sift.Log
 	file     *File
-	source   *sift.Source
 	reader   *follow.Reader
 	consumed int64
-	begun    bool
-	// parser sees the blocks that could not be parsed apart from the others.
-	parser *accesslog.Parser
-	// template is a copy of it for the workers to fork, or nil.
-	template atomic.Pointer[accesslog.Parser]
 }
 
 // batch is one block on its way from the file to the report.
 type batch struct {
-	buf, block []byte
-	log        *openLog
-	ticket     int64
-	first      bool // of its log
-	sifter     sift.Sifter
-	tally      sift.Tally
-	// from is the template of the parser that read it, or nil if none has.
-	from *accesslog.Parser
-	home chan *batch
+	*sift.Block
+	log *openLog
+	buf *[follow.BlockSize]byte
 }
 
-// work has several batches, so that it can go on while some wait for their turn.
-func (s *scanner) work() {
-	free := make(chan *batch, 4)
-	for range cap(free) {
-		free <- &batch{home: free}
-	}
-	var template, parser *accesslog.Parser
-	for b := <-free; s.read(b); b = <-free {
-		if b.from = b.log.template.Load(); b.first {
-			s.sift(b, b.log.parser) // No other block uses it before this one is counted.
-		} else if b.from != nil {
-			if b.from != template {
-				template, parser = b.from, b.from.Fork()
-			}
-			s.sift(b, parser)
-			// What may be a change of format is for the log's own parser to judge.
-			if !b.sifter.Routine {
-				b.from, template = nil, nil
-			}
-		}
-		s.finish(b)
-	}
-}
+var buffers = sync.Pool{New: func() any { return new([follow.BlockSize]byte) }}
 
-func (s *scanner) sift(b *batch, parser *accesslog.Parser) {
-	b.tally = b.sifter.Sift(b.block, parser, b.log.source, s.sifting, s.now)
-}
-
-// read fills a batch with the next block of the logs, if there is one.
-func (s *scanner) read(b *batch) bool {
-	s.reading.Lock()
-	defer s.reading.Unlock()
+// read returns the next block of the logs, if there is one.
+func (s *scanner) read() (*batch, bool) {
+	buf := buffers.Get().(*[follow.BlockSize]byte)
 	for s.ctx.Err() == nil && (s.open != nil || s.openNext()) {
 		log := s.open
-		if b.buf == nil {
-			b.buf = make([]byte, follow.BlockSize)
-		}
-		block, err := log.reader.Next(b.buf)
+		block, err := log.reader.Await(s.ctx, buf[:])
 		s.consumed.Add(log.reader.Consumed() - log.consumed)
 		log.consumed = log.reader.Consumed()
-		if err != nil {
-			if !errors.Is(err, io.EOF) {
-				log.file.Err = err
-			}
-			log.file.TooLong = log.reader.TooLong()
-			log.reader.Close()
-			s.open = nil
+		if err == nil {
+			return &batch{log.Begin(block, s.sifting, s.now), log, buf}, true
 		}
-		if len(block) > 0 {
-			b.block, b.log, b.ticket, b.first = block, log, s.tickets, !log.begun
-			log.begun = true
-			s.tickets++
-			return true
+		if !errors.Is(err, io.EOF) {
+			log.file.Err = err
 		}
+		log.file.TooLong = log.reader.TooLong()
+		log.reader.Close()
+		s.open = nil
 	}
-	return false
+	return nil, false
 }
 
 func (s *scanner) openNext() bool {
@@ -161,49 +104,25 @@ func (s *scanner) openNext() bool {
 		s.logs = s.logs[1:]
 		reader, err := follow.OpenFinished(log.Path)
 		file := &File{Path: log.Path, Err: err}
-		if s.report.Files = append(s.report.Files, file); err == nil {
-			s.open = &openLog{file: file, source: sift.FileSource(log.Path, log.Sites), reader: reader, parser: log.Compiled.NewParser()}
+		s.report.Files = append(s.report.Files, file)
+		if err == nil {
+			s.open = &openLog{Log: finishedLog(log), file: file, reader: reader}
 			return true
 		}
 	}
 	return false
 }
 
-// finish counts every batch whose turn has come.
-func (s *scanner) finish(b *batch) {
-	s.counting.Lock()
-	defer s.counting.Unlock()
-	if s.ready == nil {
-		s.ready = map[int64]*batch{}
-	}
-	for s.ready[b.ticket] = b; s.ready[s.counted] != nil; s.counted++ {
-		b = s.ready[s.counted]
-		delete(s.ready, s.counted)
-		s.count(b)
-		b.home <- b
-	}
-}
-
 func (s *scanner) count(b *batch) {
+	defer buffers.Put(b.buf)
+	defer b.Release()
+	b.Settle()
 	log := b.log
-	if template := log.template.Load(); b.from == nil || b.from != template {
-		if !b.first {
-			s.sift(b, log.parser)
-		}
-		// A new template makes the blocks under way be read again, so the old
-		// one stays for as long as it reads the same.
-		if fork := log.parser.Fork(); template == nil || fork == nil || !b.sifter.Routine {
-			log.template.Store(fork)
-		}
-		log.file.Format, log.file.Hint = log.parser.Name(), log.parser.UserAgentHint()
-		if log.parser.HeaderSeen() {
-			s.headerLogs[log.source.Name] = true
-		}
-	}
-	log.file.Add(b.tally)
-	s.Judge.Learn(&b.sifter.Batch, time.Unix(s.now, 0))
-	for i := range b.sifter.Hits {
-		hit := &b.sifter.Hits[i]
+	log.file.Format, log.file.Hint = log.Parser.Name(), log.Parser.UserAgentHint()
+	log.file.Add(b.Tally)
+	s.learn(log.Log, b.Block)
+	for i := range b.Hits {
+		hit := &b.Hits[i]
 		key := entryKey{hit.Addr, hit.Robot}
 		e := s.entries[key]
 		if e == nil {

@@ -93,11 +93,25 @@ func (r Rights) String() string {
 }
 
 func (c *Closed) Error() string {
+	if advice := c.Advice(); advice != "" {
+		return c.Cause() + "; " + advice
+	}
+	return c.Cause()
+}
+
+// Cause says who is kept out, and by what.
+func (c *Closed) Cause() string {
 	text := "permission denied to " + c.User.Name
 	if len(c.Obstacles) > 0 {
 		o := c.Obstacles[0]
 		text += fmt.Sprintf(": %s belongs to %s:%s with mode %04o", quote(o.Path), userName(o.UID), groupName(o.GID), uint32(o.Mode&fs.ModePerm))
 	}
+	return text
+}
+
+// Advice is the Remedy in words.
+func (c *Closed) Advice() string {
+	var text string
 	r := c.Remedy()
 	steps := r.Script()
 	switch {
@@ -117,7 +131,7 @@ func (c *Closed) Error() string {
 	if r.Advice != "" {
 		text += "; " + r.Advice
 	}
-	return text
+	return strings.TrimPrefix(text, "; ")
 }
 
 // Script is the commands as one line for a shell.

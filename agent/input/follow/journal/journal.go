@@ -23,6 +23,8 @@ const (
 	// maxHeld is how many entries may pass while a split line waits for its
 	// end, before the place moves on regardless.
 	maxHeld = 1000
+	// bufferSize holds many usual entries. A longer one gets memory that is not kept.
+	bufferSize = 256 << 10
 )
 
 // Place is a point in the journal. The zero Place is its beginning.
@@ -71,10 +73,9 @@ func (r *Reader) set(at Place, err error) {
 func (r *Reader) Run(ctx context.Context, sink Sink) {
 	// Whatever fails here fails again in follow, which reports it.
 	_ = r.History(ctx, sink.History)
-	buf := r.newBuffer()
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
 		began := time.Now()
-		err := r.follow(ctx, sink, buf)
+		err := r.follow(ctx, sink)
 		if ctx.Err() != nil || errors.Is(err, errSink) {
 			return
 		}
@@ -96,8 +97,13 @@ func (r *Reader) Run(ctx context.Context, sink Sink) {
 
 var errSink = errors.New("the sink refused the lines")
 
-// newBuffer has room for one entry. JSON spells a byte in up to six.
-func (r *Reader) newBuffer() []byte { return make([]byte, 6*r.maxLine+4096) }
+// emptied keeps the room of a usual block, and not that of a long line.
+func emptied(block []byte) []byte {
+	if cap(block) > 2*bufferSize {
+		return nil
+	}
+	return block[:0]
+}
 
 // History gives the last messages before the Reader's place.
 func (r *Reader) History(ctx context.Context, each func(block []byte)) error {
@@ -107,8 +113,8 @@ func (r *Reader) History(ctx context.Context, each func(block []byte)) error {
 	}
 	join := joiner{r.maxLine, map[string][]byte{}}
 	var block []byte
-	err := r.journalctl(ctx, r.newBuffer(), nil, func(output []byte) error {
-		block = block[:0]
+	err := r.journalctl(ctx, nil, func(output []byte) error {
+		block = emptied(block)
 		for line := range bytes.Lines(output) {
 			if e := parseEntry(line); e.at.Time <= start.Time {
 				block, _ = join.add(block, e)
@@ -125,7 +131,7 @@ func (r *Reader) History(ctx context.Context, each func(block []byte)) error {
 	return err
 }
 
-func (r *Reader) follow(ctx context.Context, sink Sink, buf []byte) error {
+func (r *Reader) follow(ctx context.Context, sink Sink) error {
 	start, _ := r.State()
 	// Before systemd 255, --after-cursor can skip an entry that it should show.
 	from := "--cursor=" + start.Cursor
@@ -136,19 +142,21 @@ func (r *Reader) follow(ctx context.Context, sink Sink, buf []byte) error {
 	join := joiner{r.maxLine, map[string][]byte{}}
 	at, held := start, 0
 	var block []byte
-	return r.journalctl(ctx, buf, sink.TooLong, func(output []byte) error {
-		block = block[:0]
+	return r.journalctl(ctx, sink.TooLong, func(output []byte) error {
+		block = emptied(block)
 		for line := range bytes.Lines(output) {
 			e := parseEntry(line)
 			if e.at.Cursor == "" || e.at.Cursor == start.Cursor {
 				continue
 			}
 			var tooLong bool
-			if block, tooLong = join.add(block, e); tooLong {
+			block, tooLong = join.add(block, e)
+			if tooLong {
 				sink.TooLong()
 			}
 			// Resuming between two pieces would take the second for a line.
-			if held++; len(join.pending) == 0 {
+			held++
+			if len(join.pending) == 0 {
 				held = 0
 			}
 			if held == 0 || held > maxHeld && !e.partial {
@@ -165,7 +173,7 @@ func (r *Reader) follow(ctx context.Context, sink Sink, buf []byte) error {
 
 // journalctl runs the program and hands its output to each. It always
 // returns the reason why it ended.
-func (r *Reader) journalctl(ctx context.Context, buf []byte, tooLong func(), each func([]byte) error, args ...string) error {
+func (r *Reader) journalctl(ctx context.Context, tooLong func(), each func([]byte) error, args ...string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// Without --merge, --follow keeps to the current boot. In a container, a
@@ -185,10 +193,13 @@ func (r *Reader) journalctl(ctx context.Context, buf []byte, tooLong func(), eac
 	// One that has lasted this long without a complaint has recovered, even
 	// if the unit is silent.
 	recovered := time.AfterFunc(time.Second, func() { said.report() })
-	stream := lines.Stream{From: out, TooLong: tooLong}
+	// JSON spells a byte in up to six.
+	stream := lines.Stream{From: out, Max: 6*r.maxLine + 4096, TooLong: tooLong}
+	buf := make([]byte, bufferSize)
 	for err == nil {
 		var output []byte
-		if output, err = stream.Next(buf); err == nil {
+		output, err = stream.Next(buf)
+		if err == nil {
 			err = each(output)
 		}
 	}

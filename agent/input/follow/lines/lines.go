@@ -1,7 +1,7 @@
 // Package lines cuts bytes into blocks of whole lines.
 //
 // A line that does not fit into the size that the caller gives is skipped whole,
-// so memory stays constant and no client can choose where a line starts by
+// so memory stays bounded and no client can choose where a line starts by
 // sending a long request.
 package lines
 
@@ -47,17 +47,19 @@ func Split(data []byte, size int, skipping bool) Cut {
 // from one call to the next.
 type Stream struct {
 	From     io.Reader
-	Fill     bool   // fill the buffer instead of returning what has arrived
-	Finish   bool   // the end of the input also ends a line
-	Skipping bool   // the input starts inside a line
-	TooLong  func() // called for each skipped line, if set
+	Fill     bool // fill the buffer instead of returning what has arrived
+	Finish   bool // the end of the input also ends a line
+	Skipping bool // the input starts inside a line
+	// Max, if it is more than the buffer holds, is the size that a line must fit into.
+	Max     int
+	TooLong func() // called for each skipped line, if set
 
 	rest []byte
 	err  error
 }
 
 // Next returns at least one whole line in buf, or an error. Every call must
-// pass a buffer of the same length.
+// pass a buffer of the same length. A longer line comes alone, in memory of its own.
 func (s *Stream) Next(buf []byte) ([]byte, error) {
 	for s.err == nil || len(s.rest) > 0 {
 		n := s.read(buf, copy(buf, s.rest))
@@ -71,6 +73,9 @@ func (s *Stream) Next(buf []byte) ([]byte, error) {
 		if !ended {
 			s.rest = append(s.rest, buf[cut.Used:n]...)
 		}
+		if cut.TooLong && s.Max > len(buf) {
+			cut.Block, cut.TooLong = s.readLong(buf)
+		}
 		if cut.TooLong && s.TooLong != nil {
 			s.TooLong()
 		}
@@ -79,6 +84,31 @@ func (s *Stream) Next(buf []byte) ([]byte, error) {
 		}
 	}
 	return nil, s.err
+}
+
+// readLong reads the rest of a line whose start fills buf.
+func (s *Stream) readLong(buf []byte) (line []byte, tooLong bool) {
+	line = bytes.Clone(buf)
+	for s.Skipping {
+		n := s.read(buf, 0)
+		part := buf[:n]
+		if end := bytes.IndexByte(part, '\n') + 1; end > 0 {
+			part, s.rest, s.Skipping = buf[:end], append(s.rest, buf[end:n]...), false
+		} else if n == 0 && s.Finish && errors.Is(s.err, io.EOF) {
+			part, s.Skipping = []byte("\n"), false
+		} else if n == 0 {
+			return nil, false
+		}
+		if len(line)+len(part) > s.Max {
+			return nil, true
+		}
+		if len(line)+len(part) > cap(line) {
+			// Doubling copies far less than append's small steps would.
+			line = append(make([]byte, 0, min(2*cap(line), s.Max)), line...)
+		}
+		line = append(line, part...)
+	}
+	return line, false
 }
 
 // read adds to the n bytes in buf and returns the new length.

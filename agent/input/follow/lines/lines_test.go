@@ -27,11 +27,12 @@ func FuzzStream(f *testing.F) {
 				want.WriteString(line)
 			}
 		}
-		for _, chop := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
+		for i, chop := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
 			var got bytes.Buffer
 			skipped := 0
-			s := Stream{From: chop(strings.NewReader(text)), Fill: fill, Finish: true, TooLong: func() { skipped++ }}
-			for block, err := s.Next(make([]byte, size)); err == nil; block, err = s.Next(make([]byte, size)) {
+			s := Stream{From: chop(strings.NewReader(text)), Fill: fill, Finish: true, Max: size, TooLong: func() { skipped++ }}
+			buf := make([]byte, []int{size, 3, 5}[i])
+			for block, err := s.Next(buf); err == nil; block, err = s.Next(buf) {
 				got.Write(block)
 			}
 			if got.String() != want.String() || skipped != wantSkipped {

@@ -1,0 +1,218 @@
+package record
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// Line is a record as it is written, decoded but for its evidence, which costs
+// more than all the rest. Its strings share memory with the text that it was
+// decoded from, so whoever keeps one should clone it.
+type Line struct {
+	// An identity or decision from a later version is the zero one.
+	Record
+	// Text is the whole line, with any fields that this version lacks.
+	Text string
+	// RawIdentity and RawDecision are those fields as written.
+	RawIdentity, RawDecision string
+
+	evidence string // its JSON
+	// foreign is the key of a value that this version cannot have written.
+	foreign string
+}
+
+// Field names one of the fields that come first in a record.
+type Field uint8
+
+// The fields that a Sieve is asked about.
+const (
+	otherField Field = iota
+	TimeField
+	EventField
+	IPField
+	OperatorField
+)
+
+// Sieve says whether a record is still wanted, now that one more field is known.
+// It saves decoding most of each line that a search passes over.
+type Sieve func(known Field, r *Record) bool
+
+var (
+	// ErrUnwanted means that the Sieve turned a record down.
+	ErrUnwanted = errors.New("it is not wanted")
+
+	errNotJSON  = errors.New("it is not one whole JSON object")
+	errNoRecord = errors.New("it lacks a time, an event or an address, or one of its times or addresses is malformed")
+	errPrefix   = errors.New("its prefix is not the /64 of its address")
+)
+
+// Parse reads one record, and refuses one that this version cannot have written.
+func Parse(line []byte) (Record, error) {
+	var l Line
+	if err := l.Decode(strings.TrimSpace(string(line)), nil); err != nil {
+		return l.Record, err
+	}
+	if l.foreign != "" {
+		return l.Record, fmt.Errorf("its %s has a value that no record has", l.foreign)
+	}
+	err := l.decodeEvidence(&l.Evidence)
+	return l.Record, err
+}
+
+// Decode reads one record with no space around it, which may be from a later
+// version. The sieve may be nil.
+func (l *Line) Decode(text string, sieve Sieve) (err error) {
+	*l = Line{Text: text}
+	if !strings.HasPrefix(text, "{") || !strings.HasSuffix(text, "}") {
+		return errNotJSON
+	}
+	wanted := true
+	gjson.Parse(text).ForEach(func(key, value gjson.Result) bool {
+		var field Field
+		field, err = l.set(key.Str, &value)
+		wanted = field == otherField || sieve == nil || sieve(field, &l.Record)
+		return wanted && err == nil
+	})
+	network, _ := Network(l.IP)
+	switch {
+	case err != nil:
+		return errNoRecord
+	case !wanted:
+		return ErrUnwanted
+	case !validJSON(text):
+		return errNotJSON
+	case !l.IP.IsValid() || l.IP.Zone() != "" || l.IP.Is4In6() || l.Event == "" || l.Time.IsZero():
+		return errNoRecord
+	case l.Prefix.IsValid() && l.Prefix != network:
+		return errPrefix
+	}
+	return nil
+}
+
+// validJSON leaves long lines to the slower check, since the faster one
+// recurses as deep as a line is nested.
+func validJSON(text string) bool {
+	if len(text) > 32<<10 {
+		return json.Valid([]byte(text))
+	}
+	return gjson.Valid(text)
+}
+
+func (l *Line) set(key string, value *gjson.Result) (field Field, err error) {
+	if value.Type == gjson.Null {
+		return otherField, nil
+	}
+	want := gjson.String
+	switch s := value.Str; key {
+	case "time":
+		field = TimeField
+		l.Time, err = time.Parse(time.RFC3339, s)
+	case "event":
+		field, l.Event = EventField, Event(s)
+	case "ip":
+		field = IPField
+		l.IP, err = netip.ParseAddr(s)
+	case "operator":
+		field, l.Operator = OperatorField, s
+	case "prefix":
+		err = l.Prefix.UnmarshalText([]byte(s))
+	case "proxy":
+		err = l.Proxy.UnmarshalText([]byte(s))
+	case "until":
+		l.Until, err = time.Parse(time.RFC3339, s)
+	case "identity":
+		l.Identity, l.RawIdentity = Identity(l.named(key, s, identityNames)), s
+	case "decision":
+		l.Decision, l.RawDecision = Decision(l.named(key, s, decisionNames)), s
+	case "site":
+		l.Site = s
+	case "log":
+		l.Log = s
+	case "class":
+		l.Class = s
+	case "robot":
+		l.Robot = s
+	case "user_agent":
+		l.UserAgent = s
+	case "path":
+		l.Path = s
+	case "reason":
+		l.Reason = Reason(s)
+	case "finding":
+		l.Finding = Reason(s)
+	case "held":
+		l.Held = Reason(s)
+	case "detail":
+		l.Detail = s
+	case "origin":
+		l.Origin = s
+	case "strike":
+		want, l.Strike = gjson.Number, int(value.Int())
+	case "requests":
+		want, l.Requests = gjson.Number, value.Int()
+	case "evidence":
+		want, l.evidence = gjson.JSON, value.Raw
+	default:
+		return otherField, nil
+	}
+	if value.Type != want {
+		l.foreign = key
+	}
+	return field, err
+}
+
+// named returns the place of a name, or zero for one that this version lacks.
+func (l *Line) named(key, name string, names []string) int {
+	for i := range names {
+		if names[i] == name {
+			return i
+		}
+	}
+	l.foreign = key
+	return 0
+}
+
+func (l *Line) decodeEvidence(into *Evidence) error {
+	if l.evidence == "" {
+		return nil
+	}
+	return json.Unmarshal([]byte(l.evidence), into)
+}
+
+// Whole returns the record with its evidence.
+func (l *Line) Whole() *Record {
+	r := l.Record
+	if l.decodeEvidence(&r.Evidence) != nil {
+		r.Evidence = Evidence{} // Half of it could tell a false story.
+	}
+	return &r
+}
+
+// Answers returns the reverse names and forward addresses in the evidence, as
+// written. For a table of many records, that is far cheaper than Whole.
+func (l *Line) Answers() (ptr, forward []string) {
+	gjson.Parse(l.evidence).ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "ptr":
+			ptr = texts(value)
+		case "forward":
+			forward = texts(value)
+		}
+		return ptr == nil || forward == nil
+	})
+	return ptr, forward
+}
+
+func texts(array gjson.Result) (values []string) {
+	array.ForEach(func(_, value gjson.Result) bool {
+		values = append(values, value.Str)
+		return true
+	})
+	return values
+}
