@@ -59,11 +59,11 @@ func explainedJSON(l *scan.Line) explainedLine {
 
 func (a *app) explain(ctx context.Context, path string) error {
 	a.flags.Logs = []string{path}
-	auditor, err := a.auditor(ctx)
+	examiner, err := a.examiner(ctx)
 	if err != nil {
 		return err
 	}
-	return auditor.Explain(auditor.Config.Logs[0], func(l *scan.Line) error {
+	return examiner.Explain(examiner.Config.Logs[0], func(l *scan.Line) error {
 		if a.json {
 			a.printJSON(explainedJSON(l))
 		} else {

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -74,9 +76,9 @@ func (a *app) askWebServers(cfg *config.Config) {
 	}
 }
 
-// auditor loads the configuration and lists for scan, verify and explain. The
+// examiner loads the configuration, lists and evidence for scan, verify and explain. The
 // configuration's Logs are those in a.flags.Logs, each with its format.
-func (a *app) auditor(ctx context.Context) (*scan.Auditor, error) {
+func (a *app) examiner(ctx context.Context) (*scan.Examiner, error) {
 	cfg, err := config.Load(a.flags)
 	if err != nil {
 		return nil, err
@@ -87,5 +89,16 @@ func (a *app) auditor(ctx context.Context) (*scan.Auditor, error) {
 	if len(failed) > 0 {
 		a.warnf("going on without %d of the lists, such as %s (%s); --offline skips downloads", len(failed), failed[0].URL, failed[0].Error)
 	}
-	return scan.New(ctx, cfg, lists, nil)
+	examiner, err := scan.New(ctx, cfg, lists, nil)
+	if err != nil {
+		return nil, err
+	}
+	evidence, err := agent.SavedEvidence(cfg.StateDir)
+	if errors.Is(err, fs.ErrPermission) {
+		a.warnf("the state in %s is closed to you, so the daemon may know more, and spare an address that is dropped here; run with sudo to use it", cfg.StateDir)
+	} else if err != nil {
+		a.warnf("the daemon may know more, since its state cannot be read: %v", err)
+	}
+	examiner.Recall(evidence)
+	return examiner, nil
 }

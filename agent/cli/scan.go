@@ -76,8 +76,8 @@ func sizeOf(paths []string) (total int64) {
 	return total
 }
 
-func lookupStatus(auditor *scan.Auditor) string {
-	answered, asked := auditor.Lookups()
+func lookupStatus(examiner *scan.Examiner) string {
+	answered, asked := examiner.Lookups()
 	return fmt.Sprintf("%s of %s answered", report.Number(answered), report.Count(asked, "DNS lookup"))
 }
 
@@ -131,14 +131,14 @@ func (a *app) scan(ctx context.Context, args []string, v *view) error {
 		return exitError{code: exitFailed}
 	}
 	a.flags.Logs = logs
-	auditor, err := a.auditor(ctx)
+	examiner, err := a.examiner(ctx)
 	if err != nil {
 		return err
 	}
 	var consumed atomic.Int64
 	total := sizeOf(logs)
-	stop := report.Progress(a.stderr, func() string { return report.Reading(consumed.Load(), total) + ", " + lookupStatus(auditor) })
-	found, err := auditor.Scan(auditor.Config.Logs, &consumed)
+	stop := report.Progress(a.stderr, func() string { return report.Reading(consumed.Load(), total) + ", " + lookupStatus(examiner) })
+	found, err := examiner.Scan(examiner.Config.Logs, &consumed)
 	stop()
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 type signal chan struct{}
 
 func (s signal) Lines([]byte) error { s <- struct{}{}; return nil }
-func (signal) History([]byte)       {}
+func (signal) Excerpt([]byte)       {}
 func (signal) TooLong()             {}
 
 func runQuietly(b *testing.B, pattern string) signal {

@@ -307,5 +307,5 @@ func (fl *file) prepareSink(text io.ReaderAt, offset int64) {
 	f.mu.Lock()
 	logs := len(f.files)
 	f.mu.Unlock()
-	excerpt(text, offset, logs, fl.sink.History)
+	excerpt(text, offset, logs, fl.sink.Excerpt)
 }

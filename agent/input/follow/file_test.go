@@ -25,14 +25,14 @@ func TestFromStart(t *testing.T) {
 	equal(t, r.sinks[0].history, nil)
 }
 
-func TestHistoryIsTheHeadAndTailInWholeLines(t *testing.T) {
+func TestExcerptIsTheHeadAndTailInWholeLines(t *testing.T) {
 	old := numbered("a", 60_000)
 	log := newLog(t, old...)
 	r := follow(t, log)
 	write(t, log, "new")
 	r.expect("new")
 	width := len(old[0]) + 1
-	equal(t, r.sinks[0].history, slices.Concat(old[:historyHead/width], old[len(old)-historyTail/width:]))
+	equal(t, r.sinks[0].history, slices.Concat(old[:excerptHead/width], old[len(old)-excerptTail/width:]))
 }
 
 func TestUnfinishedLineWaits(t *testing.T) {

@@ -50,7 +50,7 @@ type Source struct {
 	Tag     string // for the caller; changing it gives the log a new Sink
 
 	// Older is set only in a call of Options.Open, to the path of a rotated
-	// copy. That Sink gets nothing but History, perhaps in a former format.
+	// copy. That Sink gets nothing but Excerpt, perhaps in a former format.
 	Older string
 }
 
@@ -61,10 +61,10 @@ type Sink interface {
 	// Lines may block. After an error the log is read no further, and its
 	// position stays before the block.
 	Lines(block []byte) error
-	// History gets old lines before the first Lines, when reading starts in
+	// Excerpt gets old lines before the first Lines, when reading starts in
 	// the middle: the first of the file, then the last before the start.
 	// Before either, a Sink of its own gets those of the newest rotated copy.
-	History(block []byte)
+	Excerpt(block []byte)
 	// TooLong reports that one line over MaxLine was skipped whole.
 	TooLong()
 }

@@ -73,7 +73,7 @@ func (s *recorder) Lines(block []byte) error {
 	return nil
 }
 
-func (s *recorder) History(block []byte) {
+func (s *recorder) Excerpt(block []byte) {
 	s.run.mu.Lock()
 	defer s.run.mu.Unlock()
 	if len(s.lines) > 0 {

@@ -97,15 +97,15 @@ func TestJournalThatIsSilentAtFirst(t *testing.T) {
 
 func TestJournalMessages(t *testing.T) {
 	j := newJournal(t)
-	long := strings.Repeat("\xff", MaxLine)
-	j.log("caf\xe9 \x1b[0m", "two\nlines\n", long, long+"x", strings.Repeat(long, 3))
+	long, binary := strings.Repeat("x", MaxLine), strings.Repeat("\xff", BlockSize)
+	j.log("caf\xe9 \x1b[0m", "two\nlines\n", binary, long, long+"x", strings.Repeat(long, 2))
 	j.entry("caddy.service", "MESSAGE", "first", "MESSAGE", "second")
 	j.entry("caddy.service", "MESSAGE", "in ", "_STREAM_ID", "1", "_LINE_BREAK", "line-max")
 	j.entry("caddy.service", "MESSAGE", "between", "_STREAM_ID", "2")
 	j.entry("caddy.service", "MESSAGE", "pieces", "_STREAM_ID", "1")
 	j.entry("caddy.service", "MESSAGE", "cut by ", "_STREAM_ID", "1", "_LINE_BREAK", "line-max")
 	r := prepare(t, Options{Sources: caddy, FromStart: true}).start()
-	r.expect("old", "caf\xe9 \x1b[0m", "two lines", long, "first", "between", "in pieces")
+	r.expect("old", "caf\xe9 \x1b[0m", "two lines", binary, long, "first", "between", "in pieces")
 	equal(t, r.tooLong, 2)
 
 	saved := r.halt()
@@ -128,8 +128,8 @@ func TestOnlyTheUnitsOwnOutputIsLogText(t *testing.T) {
 	}
 	about()
 	var history []string
-	check(t, JournalHistory(t.Context(), "caddy", collect(&history)))
-	check(t, JournalHistory(t.Context(), "silent.service", collect(&history)))
+	check(t, JournalExcerpt(t.Context(), "caddy", collect(&history)))
+	check(t, JournalExcerpt(t.Context(), "silent.service", collect(&history)))
 	equal(t, history, []string{"old"})
 
 	r := prepare(t, Options{Sources: caddy})
@@ -139,5 +139,5 @@ func TestOnlyTheUnitsOwnOutputIsLogText(t *testing.T) {
 	equal(t, r.sinks[0].history, []string{"old"})
 
 	t.Setenv("PATH", t.TempDir())
-	mentions(t, JournalHistory(t.Context(), "caddy", collect(&history)), "install")
+	mentions(t, JournalExcerpt(t.Context(), "caddy", collect(&history)), "install")
 }

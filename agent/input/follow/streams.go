@@ -144,5 +144,5 @@ func (s *stream) current() Sink {
 }
 
 func (s *stream) Lines(block []byte) error { return s.current().Lines(block) }
-func (s *stream) History(block []byte)     { s.current().History(block) }
+func (s *stream) Excerpt(block []byte)     { s.current().Excerpt(block) }
 func (s *stream) TooLong()                 { s.current().TooLong() }

@@ -26,8 +26,8 @@ type sink struct {
 	log     *logState
 }
 
-// History only teaches: the format, and who reaches the site.
-func (k *sink) History(lines []byte) {
+// Excerpt only teaches: the format, and who reaches the site.
+func (k *sink) Excerpt(lines []byte) {
 	block := k.sift(lines)
 	defer block.Release()
 	k.teach(block)

@@ -26,7 +26,7 @@ func logs(ctx context.Context, cfg *config.Config) []Finding {
 		if log.Journal == "" {
 			continue
 		}
-		read := func(each func([]byte)) error { return follow.JournalHistory(ctx, log.Journal, each) }
+		read := func(each func([]byte)) error { return follow.JournalExcerpt(ctx, log.Journal, each) }
 		findings = append(findings, understand("journal of "+log.Journal, read, log, cfg, &sifter))
 	}
 	if len(findings) == 0 && len(cfg.Logs) == 0 {
@@ -58,7 +58,7 @@ func files(plan *config.Plan, cfg *config.Config, sifter *sift.Sifter) (findings
 		case status.Err == nil && log.Doubt != nil:
 			findings = append(findings, found(Fail, subject, "can ban nobody: %s; %s", log.Doubt.Cause, log.Doubt.Remedy))
 		case status.Err == nil:
-			read := func(each func([]byte)) error { return follow.History(status.Name, len(statuses), each) }
+			read := func(each func([]byte)) error { return follow.Excerpt(status.Name, len(statuses), each) }
 			findings = append(findings, understand(subject, read, log, cfg, sifter))
 			findings = append(findings, closedToService(subject, status.Name)...)
 		case !log.Found || errors.Is(status.Err, fs.ErrPermission):

@@ -68,7 +68,7 @@ func (s *sink) Lines(block []byte) error {
 	return nil
 }
 
-func (s *sink) History([]byte) {}
+func (s *sink) Excerpt([]byte) {}
 
 func (s *sink) TooLong() {
 	s.mu.Lock()

@@ -48,32 +48,32 @@ type Line struct {
 
 // Explain calls fn for each line of a log, in order. Each line is judged on what
 // the log has shown up to about there, as the daemon would.
-func (a *Auditor) Explain(log config.Log, fn func(*Line) error) error {
+func (x *Examiner) Explain(log config.Log, fn func(*Line) error) error {
 	reader, err := follow.OpenFinished(log.Path)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	a.learnOlder([]config.Log{log})
-	x := explainer{Auditor: a, log: finishedLog(log), counts: map[entryKey]policy.Count{}}
+	x.learnOlder([]config.Log{log})
+	lineReader := explainer{Examiner: x, log: finishedLog(log), counts: map[entryKey]policy.Count{}}
 	buf := make([]byte, follow.BlockSize)
 	for skipped := 0; ; {
-		block, readErr := reader.Await(a.ctx, buf)
+		block, readErr := reader.Await(x.ctx, buf)
 		var lines []*Line
 		for ; skipped < reader.TooLong(); skipped++ {
-			x.number++
-			lines = append(lines, &Line{Number: x.number, Err: follow.ErrTooLong})
+			lineReader.number++
+			lines = append(lines, &Line{Number: lineReader.number, Err: follow.ErrTooLong})
 		}
 		for text := range bytes.Lines(block) {
-			lines = append(lines, x.read(text))
+			lines = append(lines, lineReader.read(text))
 		}
-		if err := a.wait(); err != nil {
+		if err := x.wait(); err != nil {
 			return err
 		}
 		for i, line := range lines {
 			line.EndsBlock = i == len(lines)-1
 			if line.Robot != nil {
-				line.Record = new(a.decide(&line.claim, line.Robot, line.reached, line.then))
+				line.Record = new(x.decide(&line.claim, line.Robot, line.reached, line.then))
 			}
 			if err := fn(line); err != nil {
 				return err
@@ -88,7 +88,7 @@ func (a *Auditor) Explain(log config.Log, fn func(*Line) error) error {
 }
 
 type explainer struct {
-	*Auditor
+	*Examiner
 	log    *sift.Log
 	number int
 	counts map[entryKey]policy.Count

@@ -18,24 +18,24 @@ import (
 // Scan reads finished logs and judges every claim in them. Blocks are parsed on
 // all cores and counted in their order, so the result is that of one reader.
 // The bytes read from disk are added to consumed as it goes.
-func (a *Auditor) Scan(logs []config.Log, consumed *atomic.Int64) (*Report, error) {
-	s := &scanner{Auditor: a, logs: logs, consumed: consumed, entries: map[entryKey]*Entry{}, now: time.Now().Unix()}
-	a.learnOlder(logs)
+func (x *Examiner) Scan(logs []config.Log, consumed *atomic.Int64) (*Report, error) {
+	s := &scanner{Examiner: x, logs: logs, consumed: consumed, entries: map[entryKey]*Entry{}, now: time.Now().Unix()}
+	x.learnOlder(logs)
 	inorder.Run(inorder.Cores(), s.read, (*batch).Ahead, s.count)
-	if err := a.wait(); err != nil {
+	if err := x.wait(); err != nil {
 		return nil, err
 	}
 	// A crawler's direct visit shows that a site has no proxy, so all are noted first.
 	for _, e := range s.report.Entries {
-		if len(a.lookup(e.claim.Addr, e.Robot).Confirmed) > 0 {
+		if len(x.lookup(e.claim.Addr, e.Robot).Confirmed) > 0 {
 			for _, site := range e.sites {
-				a.Judge.Crawled(site, e.Last)
+				x.Judge.Crawled(site, e.Last)
 			}
 		}
 	}
 	for _, e := range s.report.Entries {
 		e.claim.Unix = e.Last
-		e.Record = a.decide(&e.claim, e.Robot, e.count.Reached(e.Robot.Rule().Requests, e.Robot.Rule().Window), e.then)
+		e.Record = x.decide(&e.claim, e.Robot, e.count.Reached(e.Robot.Rule().Requests, e.Robot.Rule().Window), e.then)
 		e.Record.Requests = e.requests
 	}
 	s.report.sort()
@@ -48,7 +48,7 @@ type entryKey struct {
 }
 
 type scanner struct {
-	*Auditor
+	*Examiner
 	now      int64
 	consumed *atomic.Int64
 

@@ -36,11 +36,11 @@ func TestScanAgreesWithExplain(t *testing.T) {
 	check(t, os.WriteFile(path, []byte(log.String()), 0o600))
 	cfg, err := config.Load(config.Flags{Path: os.DevNull, Logs: []string{path}, Resolvers: []string{"127.0.0.1:9"}})
 	check(t, err)
-	auditor, err := scan.New(t.Context(), cfg, nil, nil)
+	examiner, err := scan.New(t.Context(), cfg, nil, nil)
 	check(t, err)
 
 	claims, firstPath, unparsed := map[string]int64{}, map[string]string{}, int64(0)
-	check(t, auditor.Explain(cfg.Logs[0], func(line *scan.Line) error {
+	check(t, examiner.Explain(cfg.Logs[0], func(line *scan.Line) error {
 		if line.Err != nil {
 			unparsed++
 		} else if line.Robot != nil {
@@ -51,7 +51,7 @@ func TestScanAgreesWithExplain(t *testing.T) {
 		}
 		return nil
 	}))
-	report, err := auditor.Scan(cfg.Logs, new(atomic.Int64))
+	report, err := examiner.Scan(cfg.Logs, new(atomic.Int64))
 	check(t, err)
 	if len(report.Entries) != 100 || report.Total().Unparsed != unparsed || unparsed < 8000 {
 		t.Errorf("%d entries; %d lines unparsed, and %d by explain", len(report.Entries), report.Total().Unparsed, unparsed)

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	historyEntries = 10_000
+	excerptEntries = 10_000
 	firstRetry     = 250 * time.Millisecond
 	lastRetry      = 30 * time.Second
 	// maxHeld is how many entries may pass while a split line waits for its
@@ -36,7 +36,7 @@ type Place struct {
 // Sink receives whole lines.
 type Sink interface {
 	Lines(block []byte) error
-	History(block []byte)
+	Excerpt(block []byte)
 	TooLong()
 }
 
@@ -72,7 +72,7 @@ func (r *Reader) set(at Place, err error) {
 // journalctl again whenever that dies.
 func (r *Reader) Run(ctx context.Context, sink Sink) {
 	// Whatever fails here fails again in follow, which reports it.
-	_ = r.History(ctx, sink.History)
+	_ = r.Excerpt(ctx, sink.Excerpt)
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
 		began := time.Now()
 		err := r.follow(ctx, sink)
@@ -105,8 +105,8 @@ func emptied(block []byte) []byte {
 	return block[:0]
 }
 
-// History gives the last messages before the Reader's place.
-func (r *Reader) History(ctx context.Context, each func(block []byte)) error {
+// Excerpt gives the last messages before the Reader's place.
+func (r *Reader) Excerpt(ctx context.Context, each func(block []byte)) error {
 	start, _ := r.State()
 	if start.Time == 0 {
 		return nil
@@ -124,7 +124,7 @@ func (r *Reader) History(ctx context.Context, each func(block []byte)) error {
 			each(block)
 		}
 		return nil
-	}, fmt.Sprintf("--lines=%d", historyEntries))
+	}, fmt.Sprintf("--lines=%d", excerptEntries))
 	if ended, ok := errors.AsType[exited](err); ok && ended.state.Success() {
 		return nil
 	}

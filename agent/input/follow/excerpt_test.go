@@ -27,9 +27,9 @@ func collect(lines *[]string) func([]byte) {
 	}
 }
 
-func olderHistory(t testing.TB, path string, logs int) (name string, lines []string) {
+func olderExcerpt(t testing.TB, path string, logs int) (name string, lines []string) {
 	t.Helper()
-	name, err := OlderHistory(t.Context(), path, logs, collect(&lines))
+	name, err := OlderExcerpt(t.Context(), path, logs, collect(&lines))
 	check(t, err)
 	return name, lines
 }
@@ -84,7 +84,7 @@ func TestNewestCopyComesBeforeTheFirstLine(t *testing.T) {
 				release()
 				r.expect("new")
 				equal(t, r.sinks[0].name, log)
-				name, lines := olderHistory(t, log, 1)
+				name, lines := olderExcerpt(t, log, 1)
 				equal(t, name, r.sinks[0].older)
 				equal(t, lines, []string{"yesterday"})
 			})
@@ -127,17 +127,17 @@ func TestWhichCopyIsOlder(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Chdir(filepath.Dir(log))
-			_, lines := olderHistory(t, name, 1)
+			_, lines := olderExcerpt(t, name, 1)
 			equal(t, lines, want)
 		})
 	}
 }
 
-func TestHistoryIsWhatTheFollowerGives(t *testing.T) {
+func TestExcerptIsWhatTheFollowerGives(t *testing.T) {
 	all := numbered("a", 60_000)
 	log := newLog(t, all...)
 	write(t, log+".1", append([]string{"#Fields"}, all...)...)
-	_, plain := olderHistory(t, log, 1)
+	_, plain := olderExcerpt(t, log, 1)
 	compress(t, "gzip", log+".1")
 	r := follow(t, log)
 	write(t, log, "new")
@@ -150,7 +150,7 @@ func TestHistoryIsWhatTheFollowerGives(t *testing.T) {
 
 	var own []string
 	check(t, os.Truncate(log, int64(len(all)*(len(all[0])+1))))
-	check(t, History(log, 1, collect(&own)))
+	check(t, Excerpt(log, 1, collect(&own)))
 	equal(t, own, r.sinks[1].history)
 }
 
@@ -159,10 +159,10 @@ func TestLargeArchiveIsUnpackedOnlySoFar(t *testing.T) {
 	log, all := newLog(t), numbered("a", 20_000)
 	write(t, log+".1", all...)
 	compress(t, "zstd", log+".1")
-	_, lines := olderHistory(t, log, logs)
+	_, lines := olderExcerpt(t, log, logs)
 	size := len(all[0]) + 1
 	equal(t, slices.Index(all, lines[len(lines)-1]), unpackBudget/logs/size-1)
-	if len(lines)*size > 2*historyBudget/logs {
+	if len(lines)*size > 2*excerptBudget/logs {
 		t.Errorf("%d lines are over the budget", len(lines))
 	}
 }

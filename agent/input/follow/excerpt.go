@@ -15,10 +15,10 @@ import (
 
 // The budgets are shared by all logs, which bounds the time to start.
 const (
-	historyHead   = 64 << 10
-	historyTail   = 4 << 20
-	historyBudget = 64 << 20
-	minHistory    = 16 << 10
+	excerptHead   = 64 << 10
+	excerptTail   = 4 << 20
+	excerptBudget = 64 << 20
+	minExcerpt    = 16 << 10
 
 	// The end of an archive can only be reached by unpacking all of it. Of a
 	// larger one, the lines before this point stand in for the last.
@@ -31,10 +31,10 @@ const (
 	maxEmptyCopies = 7
 )
 
-// History gives the blocks that a Follower which starts now at the end of a
-// live log passes to its Sink's History. Logs is how many logs are read in all,
+// Excerpt gives the blocks that a Follower which starts now at the end of a
+// live log passes to its Sink's Excerpt. Logs is how many logs are read in all,
 // since they share a budget. A block is valid only during the call.
-func History(path string, logs int, each func(block []byte)) error {
+func Excerpt(path string, logs int, each func(block []byte)) error {
 	info, err := find.Stat(path)
 	if err != nil {
 		return find.Explain(path, err)
@@ -48,11 +48,11 @@ func History(path string, logs int, each func(block []byte)) error {
 	return nil
 }
 
-// OlderHistory gives the blocks that a Follower takes from the newest copy
+// OlderExcerpt gives the blocks that a Follower takes from the newest copy
 // that is older than a log: access.log.1 for access.log, access.log.2.gz for
 // access.log.1. It returns that copy's path, or "" if there is none. An error
-// says that the copy cannot be opened. Logs and each are as for History.
-func OlderHistory(ctx context.Context, path string, logs int, each func(block []byte)) (older string, err error) {
+// says that the copy cannot be opened. Logs and each are as for Excerpt.
+func OlderExcerpt(ctx context.Context, path string, logs int, each func(block []byte)) (older string, err error) {
 	info, err := find.Stat(path)
 	if path == stdinPath || err != nil || !info.Regular {
 		return "", nil // Whoever reads the log itself reports that.
@@ -71,9 +71,9 @@ func OlderHistory(ctx context.Context, path string, logs int, each func(block []
 	return o.path, nil
 }
 
-// JournalHistory is History for the journal of a systemd unit.
-func JournalHistory(ctx context.Context, unit string, each func(block []byte)) error {
-	return journal.New(unit, journal.Place{Time: time.Now().UnixNano()}, MaxLine).History(ctx, each)
+// JournalExcerpt is Excerpt for the journal of a systemd unit.
+func JournalExcerpt(ctx context.Context, unit string, each func(block []byte)) error {
+	return journal.New(unit, journal.Place{Time: time.Now().UnixNano()}, MaxLine).Excerpt(ctx, each)
 }
 
 // openOlder opens the newest copy with text that is older than a file, if any.
@@ -114,7 +114,7 @@ func (o *opened) excerpt(ctx context.Context, logs int, each func([]byte)) {
 		if packed.encoding == find.Bzip2 {
 			limit /= bzip2Cost
 		}
-		end = packed.length(max(limit, minHistory))
+		end = packed.length(max(limit, minExcerpt))
 	}
 	excerpt(text, end, logs, each)
 }
@@ -131,8 +131,8 @@ func excerpt(text io.ReaderAt, end int64, logs int, each func([]byte)) {
 			each(block)
 		}
 	}
-	share := max(minHistory, historyBudget/int64(max(1, logs)))
-	head, tail := min(historyHead, share/2), min(historyTail, share)
+	share := max(minExcerpt, excerptBudget/int64(max(1, logs)))
+	head, tail := min(excerptHead, share/2), min(excerptTail, share)
 	if end <= head+tail {
 		give(0, end)
 		return
@@ -181,6 +181,6 @@ func (fl *file) recallOlder(ctx context.Context) {
 	f.mu.Unlock()
 	if !followed {
 		src.Older = o.path
-		o.excerpt(ctx, logs, f.openSink(owner.name, src).History)
+		o.excerpt(ctx, logs, f.openSink(owner.name, src).Excerpt)
 	}
 }

@@ -21,9 +21,9 @@ import (
 	"spoofwall/rules"
 )
 
-// Auditor judges claims against one configuration and one set of lists.
+// Examiner judges claims against one configuration and one set of lists.
 // It is not safe for concurrent use.
-type Auditor struct {
+type Examiner struct {
 	Config *config.Config
 	Judge  *cases.Judge
 
@@ -44,15 +44,15 @@ type question struct {
 	rule *rules.Rule
 }
 
-// New returns an Auditor that works until ctx ends. Exchange is nil outside tests.
-func New(ctx context.Context, cfg *config.Config, lists ranges.Snapshot, exchange verify.Exchange) (*Auditor, error) {
-	own, err := config.OwnAddrs()
+// New returns an Examiner that works until ctx ends. Exchange is nil outside tests.
+func New(ctx context.Context, cfg *config.Config, lists ranges.Snapshot, exchange verify.Exchange) (*Examiner, error) {
+	hostAddrs, err := config.OwnAddrs()
 	if err != nil {
 		return nil, fmt.Errorf("find this host's addresses: %w", err)
 	}
-	return &Auditor{
+	return &Examiner{
 		Config: cfg, sifting: cfg.Sifting(lists),
-		Judge: &cases.Judge{Rules: cfg.Rules, Lists: lists, Gate: policy.Gate{Ranges: cfg.Guards(lists, own, time.Now()), Proofs: new(policy.Proofs), Traffic: policy.NewTraffic()}},
+		Judge: &cases.Judge{Rules: cfg.Rules, Lists: lists, Gate: policy.Gate{Ranges: cfg.Guards(lists, hostAddrs, time.Now()), Proofs: new(policy.Proofs), Traffic: policy.NewTraffic()}},
 		ctx:   ctx, verifier: verify.New(ctx, cfg.Verification(), verify.Options{Exchange: exchange}),
 		lookups: map[question]*verify.Lookup{}, headerLogs: map[string]bool{},
 	}, nil
@@ -60,44 +60,48 @@ func New(ctx context.Context, cfg *config.Config, lists ranges.Snapshot, exchang
 
 // Lookups says how many lookups have ended and how many have begun. Unlike the
 // other methods, it may be called at any time.
-func (a *Auditor) Lookups() (answered, asked int64) { return a.answered.Load(), a.asked.Load() }
+func (x *Examiner) Lookups() (answered, asked int64) { return x.answered.Load(), x.asked.Load() }
 
 // ask starts the lookup that a claim needs, unless it needs none or has it.
-func (a *Auditor) ask(addr netip.Addr, robot *rules.Robot) {
+func (x *Examiner) ask(addr netip.Addr, robot *rules.Robot) {
 	q := question{addr, robot.Rule()}
-	if a.lookups[q] != nil {
+	if x.lookups[q] != nil {
 		return
 	}
-	if _, ask := a.Judge.Recall(addr, robot, time.Now()); !ask {
+	known, ask := x.Judge.Recall(addr, robot, time.Now())
+	if !ask {
+		if len(known.Confirmed) > 0 {
+			x.lookups[q] = new(known)
+		}
 		return
 	}
 	l := new(verify.Lookup)
-	a.lookups[q] = l
-	a.asked.Add(1)
-	a.pending.Add(1)
-	a.verifier.Submit(addr, q.rule, verify.NewClaim, func(answer verify.Lookup) {
+	x.lookups[q] = l
+	x.asked.Add(1)
+	x.pending.Add(1)
+	x.verifier.Submit(addr, q.rule, verify.NewClaim, func(answer verify.Lookup) {
 		*l = answer
-		a.answered.Add(1)
-		a.pending.Done()
+		x.answered.Add(1)
+		x.pending.Done()
 	})
 }
 
 // wait returns when every lookup has ended.
-func (a *Auditor) wait() error {
+func (x *Examiner) wait() error {
 	done := make(chan struct{})
 	go func() {
-		a.pending.Wait()
+		x.pending.Wait()
 		close(done)
 	}()
 	select {
 	case <-done:
-	case <-a.ctx.Done():
+	case <-x.ctx.Done():
 	}
-	return a.ctx.Err()
+	return x.ctx.Err()
 }
 
-func (a *Auditor) lookup(addr netip.Addr, robot *rules.Robot) verify.Lookup {
-	if l := a.lookups[question{addr, robot.Rule()}]; l != nil {
+func (x *Examiner) lookup(addr netip.Addr, robot *rules.Robot) verify.Lookup {
+	if l := x.lookups[question{addr, robot.Rule()}]; l != nil {
 		return *l
 	}
 	return verify.Lookup{}
@@ -105,10 +109,10 @@ func (a *Auditor) lookup(addr netip.Addr, robot *rules.Robot) verify.Lookup {
 
 // decide judges a claim whose lookup has ended. Reached says whether its
 // requests met the rule's threshold.
-func (a *Auditor) decide(c *record.Claim, robot *rules.Robot, reached bool, then *cases.Surroundings) record.Record {
-	c.FromHeader = c.FromHeader || a.headerLogs[c.Log]
+func (x *Examiner) decide(c *record.Claim, robot *rules.Robot, reached bool, then *cases.Surroundings) record.Record {
+	c.FromHeader = c.FromHeader || x.headerLogs[c.Log]
 	h := cases.Conduct{Reached: reached, Then: then}
-	return a.Judge.Decide(c, robot, a.lookup(c.Addr, robot), h, time.Now())
+	return x.Judge.Decide(c, robot, x.lookup(c.Addr, robot), h, time.Now())
 }
 
 // ErrNoClaim means that a User-Agent names no robot.
@@ -117,8 +121,8 @@ var ErrNoClaim = errors.New(`that User-Agent names no robot, so there is nothing
 // Verify judges each address as if it had sent a User-Agent often enough for its
 // rule. With none, an address is judged as the robot that it is proven to be,
 // or else as the main robot of the first operator that bans.
-func (a *Auditor) Verify(addrs []netip.Addr, userAgent string) ([]record.Record, error) {
-	set := a.Config.Rules
+func (x *Examiner) Verify(addrs []netip.Addr, userAgent string) ([]record.Record, error) {
+	set := x.Config.Rules
 	robots := mainRobots(set)
 	if userAgent != "" {
 		robots = []*rules.Robot{set.Match([]byte(userAgent))}
@@ -127,17 +131,17 @@ func (a *Auditor) Verify(addrs []netip.Addr, userAgent string) ([]record.Record,
 		return nil, ErrNoClaim
 	}
 	for _, addr := range addrs {
-		a.ask(addr, a.provenAs(addr, robots, verify.Lookup{}))
+		x.ask(addr, x.provenAs(addr, robots, verify.Lookup{}))
 	}
-	if err := a.wait(); err != nil {
+	if err := x.wait(); err != nil {
 		return nil, err
 	}
 	records := make([]record.Record, len(addrs))
 	for i, addr := range addrs {
-		l := a.lookup(addr, robots[0])
-		robot := a.provenAs(addr, robots, l)
+		l := x.lookup(addr, robots[0])
+		robot := x.provenAs(addr, robots, l)
 		claim := record.Claim{Addr: addr, UserAgent: userAgent, Unix: time.Now().Unix()}
-		records[i] = a.Judge.Decide(&claim, robot, l, cases.Conduct{Reached: true}, time.Now())
+		records[i] = x.Judge.Decide(&claim, robot, l, cases.Conduct{Reached: true}, time.Now())
 	}
 	return records, nil
 }
@@ -159,9 +163,9 @@ func mainRobots(set *rules.Set) []*rules.Robot {
 	return append(banning, others...)
 }
 
-func (a *Auditor) provenAs(addr netip.Addr, robots []*rules.Robot, l verify.Lookup) *rules.Robot {
-	if len(l.Confirmed) > 0 || a.Judge.Gate.Ranges.All.Contains(addr) {
-		facts := verify.Facts{Addr: addr, Now: time.Now(), Lists: a.Judge.Lists, DNS: l}
+func (x *Examiner) provenAs(addr netip.Addr, robots []*rules.Robot, l verify.Lookup) *rules.Robot {
+	if len(l.Confirmed) > 0 || x.Judge.Gate.Ranges.All.Contains(addr) {
+		facts := verify.Facts{Addr: addr, Now: time.Now(), Lists: x.Judge.Lists, DNS: l}
 		for _, robot := range robots {
 			if identity, _ := verify.Identify(robot, facts); identity == record.Genuine {
 				return robot
