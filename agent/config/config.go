@@ -6,14 +6,12 @@ package config
 import (
 	"fmt"
 	"net/netip"
-	"path/filepath"
 	"time"
 
 	"spoofwall/agent/input/accesslog"
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/input/webserver"
 	"spoofwall/agent/output/denyfile"
-	"spoofwall/agent/output/fleet"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"
 )
@@ -131,23 +129,6 @@ func (c *Config) MirroredFiles() []denyfile.File {
 		files = append(files, denyfile.File{Path: file.Path, Format: file.Format})
 	}
 	return files
-}
-
-// Fleet says how to reach the other servers.
-type Fleet struct {
-	Redis        string        `key:"redis" doc:"A redis:// or, for TLS, rediss:// URL, without the password."`
-	PasswordFile string        `key:"password_file" doc:"A file that holds the password. By default, the systemd credential redis-password."`
-	CAFile       string        `key:"ca_file" doc:"The certificates that the server's is checked against, in place of the system's."`
-	Stream       string        `key:"stream" doc:"The stream's key."`
-	Name         string        `key:"name" doc:"This server's name in the fleet. By default, its host name."`
-	MaxBan       time.Duration `key:"max_ban" doc:"The longest that another server's ban lasts here."`
-	Origins      syntax.Origins
-}
-
-// Settings is what a member of the fleet needs to know.
-func (f Fleet) Settings() fleet.Settings {
-	return fleet.Settings{Redis: f.Redis, PasswordFile: f.PasswordFile, ConfigDir: filepath.Dir(f.Origins.Of("redis").File),
-		CAFile: f.CAFile, Stream: f.Stream, Name: f.Name, MaxBan: f.MaxBan}
 }
 
 // Lists returns every list that the rules and CDNs name.

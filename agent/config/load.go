@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -288,34 +287,6 @@ func (l *Log) compile(problems *syntax.Problems) {
 	}
 }
 
-func (f *Fleet) check(problems *syntax.Problems) {
-	if f.Redis == "" {
-		if len(f.Origins) > 1 {
-			problems.Add(f.Origins.Of(""), "fleet needs redis, as in \"redis: rediss://redis.example.com:6379\"")
-		}
-		return
-	}
-	u, err := url.Parse(f.Redis)
-	if err != nil || !slices.Contains([]string{"redis", "rediss", "unix"}, u.Scheme) {
-		problems.Add(f.Origins.Of("redis"), "redis takes a URL such as rediss://redis.example.com:6379")
-	} else if _, ok := u.User.Password(); ok {
-		problems.Add(f.Origins.Of("redis"), "this file is readable by all; take the password out of the URL and use password_file")
-	} else if f.CAFile != "" && u.Scheme != "rediss" {
-		problems.Add(f.Origins.Of("ca_file"), "ca_file has no effect without TLS; start the URL with rediss://")
-	}
-	f.PasswordFile = besideFile(f.Origins.Of(""), f.PasswordFile)
-	f.CAFile = besideFile(f.Origins.Of(""), f.CAFile)
-	if f.Name == "" {
-		f.Name, _ = os.Hostname()
-	}
-	if f.Name == "" || len(f.Name) > 64 {
-		problems.Add(f.Origins.Of("name"), "fleet needs a name of up to 64 characters that no other server has")
-	}
-	if f.MaxBan > rules.MaxBanTime {
-		problems.Add(f.Origins.Of("max_ban"), "max_ban can be %s at most", syntax.FormatDuration(rules.MaxBanTime))
-	}
-}
-
 // NeedsRestart says which setting of next a running daemon cannot take up, or nil.
 func (c *Config) NeedsRestart(next *Config) error {
 	for key, same := range map[string]bool{
@@ -328,8 +299,4 @@ func (c *Config) NeedsRestart(next *Config) error {
 		}
 	}
 	return nil
-}
-
-func (f Fleet) identity() [5]string {
-	return [...]string{f.Redis, f.PasswordFile, f.CAFile, f.Stream, f.Name}
 }

@@ -91,7 +91,8 @@ func TestABanByHandSaysWhenItCouldNotCheck(t *testing.T) {
 		s.zone.Fail(fault)
 		s.start()
 		output, err := s.Host.Run(s.Command("ban", nameless.addr.String()))
-		if s.must(err); strings.Contains(output, "could not check") != warns {
+		s.must(err)
+		if strings.Contains(output, "could not check") != warns {
 			t.Errorf("with the fault %v:\n%s", fault, output)
 		}
 	}

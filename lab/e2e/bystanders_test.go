@@ -64,7 +64,8 @@ func (f *fronted) get(from, to netip.Addr, header http.Header) {
 	req.Close, req.Header = true, header
 	resp, err := f.site.Client.HTTPClient(from).Do(req)
 	f.must(err)
-	if resp.Body.Close(); resp.StatusCode != http.StatusOK {
+	resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
 		f.t.Fatalf("%v was answered with %s", header, resp.Status)
 	}
 	f.lines++

@@ -71,7 +71,8 @@ func TestImpostorsLoseTheWebPortsAndNothingElse(t *testing.T) {
 
 	web, ssh := map[client]net.Conn{}, map[client]net.Conn{}
 	for _, c := range everyone {
-		if web[c], ssh[c] = s.connect(c, 80), s.connect(c, 22); !s.replies(web[c], request(c.agent)) {
+		web[c], ssh[c] = s.connect(c, 80), s.connect(c, 22)
+		if !s.replies(web[c], request(c.agent)) {
 			t.Fatalf("%s got no first reply", c.addr)
 		}
 	}

@@ -168,7 +168,8 @@ func TestNoFileIsOpenToOthers(t *testing.T) {
 	s.ban(nameless)
 	var seen []string
 	s.must(filepath.Walk(s.Path("state"), func(path string, info fs.FileInfo, err error) error {
-		if seen = append(seen, path); err == nil && info.Mode()&0o007 != 0 {
+		seen = append(seen, path)
+		if err == nil && info.Mode()&0o007 != 0 {
 			t.Errorf("%s has mode %s", path, info.Mode())
 		}
 		return err

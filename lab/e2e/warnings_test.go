@@ -93,7 +93,8 @@ func TestFirstSpareOfAKindIsExplained(t *testing.T) {
 	}
 	s.digested(3)
 	s.stop()
-	if s.contains(s.Output(), "not banning 192.168.1.1", "test from a public address"); strings.Count(s.Output(), "not banning") != 1 {
+	s.contains(s.Output(), "not banning 192.168.1.1", "test from a public address")
+	if strings.Count(s.Output(), "not banning") != 1 {
 		t.Error("want one line for the three")
 	}
 }

@@ -86,7 +86,8 @@ func (p *proxied) get(via *lab.Host, from netip.Addr, userAgent, forwardedFor st
 	req, err := http.NewRequestWithContext(p.Context(), http.MethodGet, "http://"+netip.AddrPortFrom(via.AddrFor(from), 80).String()+"/", nil)
 	p.check(err)
 	req.Close = true
-	if req.Header.Set("User-Agent", userAgent); forwardedFor != "" {
+	req.Header.Set("User-Agent", userAgent)
+	if forwardedFor != "" {
 		req.Header.Set("X-Forwarded-For", forwardedFor)
 	}
 	resp, err := p.site.Client.HTTPClient(from).Do(req)
