@@ -86,13 +86,14 @@ func (r *running) send(text string) net.Conn {
 	return client
 }
 
-func (r *running) answer(conn net.Conn) *http.Response {
+func (r *running) answer(conn net.Conn) http.Response {
 	r.Helper()
 	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	if err != nil {
 		r.Fatal(err)
 	}
-	return resp
+	r.Cleanup(func() { resp.Body.Close() })
+	return *resp
 }
 
 func (r *running) wantBody(conn net.Conn, want string) {

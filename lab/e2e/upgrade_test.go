@@ -60,6 +60,8 @@ func (s *server) inheritReleasedFiles() {
 	s.t.Helper()
 	s.must(os.Remove(s.Path("access.log")))
 	s.must(os.CopyFS(s.Dir, os.DirFS("testdata/released")))
+	// Half of the crowd moves elsewhere, or the log would teach the shared address anew.
+	s.must(s.Write("access.log", strings.Replace(s.read("access.log"), "198.18.0.4 ", "198.18.0.9 ", 6)))
 	by := time.Since(releasedStop).Truncate(time.Second) - time.Minute
 	lists, err := filepath.Glob(s.Path("state/lists/*.json"))
 	s.must(err)
