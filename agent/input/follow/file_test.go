@@ -97,3 +97,15 @@ func TestBlockedSinkHoldsOnlyItsPosition(t *testing.T) {
 	equal(t, r.Positions()[0].Offset, 6)
 	resumeFrom(t, r.halt(), log).expect("refused")
 }
+
+func TestLongLineIsDeliveredOnceItIsFinished(t *testing.T) {
+	log := newLog(t)
+	half := strings.Repeat("a", 3*BlockSize)
+	writeRaw(t, log, half)
+	r := follow(t, log)
+	writeRaw(t, log, half)
+	r.expect()
+	r = resumeFrom(t, r.halt(), log)
+	write(t, log, "the end of it", "next")
+	r.expect(half+half+"the end of it", "next")
+}
