@@ -84,7 +84,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	began := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { began = true }
 	cmd, err := root.ExecuteContextC(ctx)
-	if err = cmp.Or(err, a.out.Flush()); err == nil {
+	err = cmp.Or(err, a.out.Flush())
+	if err == nil {
 		return exitOK
 	}
 	exit := exitError{exitFailed, err}

@@ -79,7 +79,6 @@ func (l *Line) Decode(text string, sieve Sieve) (err error) {
 		wanted = field == otherField || sieve == nil || sieve(field, &l.Record)
 		return wanted && err == nil
 	})
-	network, _ := Network(l.IP)
 	switch {
 	case err != nil:
 		return errNoRecord
@@ -89,7 +88,8 @@ func (l *Line) Decode(text string, sieve Sieve) (err error) {
 		return errNotJSON
 	case !l.IP.IsValid() || l.IP.Zone() != "" || l.IP.Is4In6() || l.Event == "" || l.Time.IsZero():
 		return errNoRecord
-	case l.Prefix.IsValid() && l.Prefix != network:
+	}
+	if network, _ := Network(l.IP); l.Prefix.IsValid() && l.Prefix != network {
 		return errPrefix
 	}
 	return nil

@@ -29,7 +29,8 @@ func unpack(from io.Reader, encoding find.Encoding) (text io.Reader, release fun
 		text, err = gzip.NewReader(from)
 	case find.Zstd:
 		var decoder *zstd.Decoder
-		if decoder, err = zstd.NewReader(from, zstd.WithDecoderMaxWindow(maxZstdWindow)); err == nil {
+		decoder, err = zstd.NewReader(from, zstd.WithDecoderMaxWindow(maxZstdWindow))
+		if err == nil {
 			text, release = decoder, decoder.Close
 		}
 	case find.Bzip2:

@@ -190,7 +190,8 @@ func openRegular(name string, info find.Info) (*os.File, find.Info, error) {
 	if err != nil {
 		return nil, info, err
 	}
-	if info, err = find.StatOpen(fd); err == nil {
+	info, err = find.StatOpen(fd)
+	if err == nil {
 		err = followable(name, info)
 	}
 	if err != nil {

@@ -68,7 +68,8 @@ func (f *Follower) resume(p *path, current *file) (resumed bool) {
 			}
 		}
 		if o := locate(list, at); o != nil {
-			if p.last = f.adopt(p, o, at, p.last); p.last != nil {
+			p.last = f.adopt(p, o, at, p.last)
+			if p.last != nil {
 				p.last.kick()
 			}
 		} else if at.Rotated || at.Head == 0 || !take(at) {
@@ -106,7 +107,8 @@ func (fl *file) restart() bool {
 	}
 	var before *file
 	if copied != nil {
-		if before = f.adopt(fl.owner, copied, was, nil); before != nil {
+		before = f.adopt(fl.owner, copied, was, nil)
+		if before != nil {
 			before.sink, before.tag = fl.sink, fl.tag
 		}
 	}

@@ -154,7 +154,8 @@ func (s *Scan) Page() *Page {
 	for _, t := range s.fleet(&p.Robots, pageRows) {
 		row := newFleetRow(t.name, t.robot == nil, t.requests, s.operators[0].requests.total())
 		for i, identity := range identities {
-			if row.Figures[i].Detail = " "; t.requests[identity] > 0 { // A blank keeps the column in line.
+			row.Figures[i].Detail = " "
+			if t.requests[identity] > 0 { // A blank keeps the column in line.
 				row.Figures[i].Detail = size(t.bytes[identity])
 			}
 		}

@@ -63,7 +63,8 @@ func span(first, last time.Time) string {
 func clip(text string, limit int) string {
 	seen := 0
 	for i := range text {
-		if seen++; seen > limit {
+		seen++
+		if seen > limit {
 			return text[:i] + "…"
 		}
 	}

@@ -43,7 +43,8 @@ func (e *expansion) argument(arg string) error {
 			return err
 		}
 		g.dirs = true
-		if g.Refresh(); g.Err != nil {
+		g.Refresh()
+		if g.Err != nil {
 			return Explain(arg, g.Err)
 		}
 		names = g.Matches

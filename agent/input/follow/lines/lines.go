@@ -24,7 +24,8 @@ type Cut struct {
 func Split(data []byte, size int, skipping bool) Cut {
 	start := 0
 	if skipping {
-		if start = bytes.IndexByte(data, '\n') + 1; start == 0 {
+		start = bytes.IndexByte(data, '\n') + 1
+		if start == 0 {
 			return Cut{Used: len(data), Skipping: true}
 		}
 	}
@@ -113,6 +114,9 @@ func (s *Stream) readLong(buf []byte) (line []byte, tooLong bool) {
 
 // read adds to the n bytes in buf and returns the new length.
 func (s *Stream) read(buf []byte, n int) int {
+	if !s.Fill && bytes.IndexByte(buf[:n], '\n') >= 0 {
+		return n // Lines that came with the end of a long one must not wait for more.
+	}
 	for s.err == nil && n < len(buf) {
 		var got int
 		got, s.err = s.From.Read(buf[n:])

@@ -41,3 +41,13 @@ func FuzzStream(f *testing.F) {
 		}
 	})
 }
+
+func TestLinesBehindALongOneDoNotWaitForMoreInput(t *testing.T) {
+	silent := iotest.ErrReader(io.ErrNoProgress)
+	s := Stream{From: io.MultiReader(strings.NewReader("0123456789\na\n"), silent), Max: 100}
+	for _, want := range []string{"0123456789\n", "a\n"} {
+		if got, err := s.Next(make([]byte, 8)); string(got) != want || err != nil || s.err != nil {
+			t.Errorf("got %q and %v after a read that gave %v, want %q", got, err, s.err, want)
+		}
+	}
+}
