@@ -4,16 +4,12 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -23,14 +19,12 @@ import (
 	"spoofwall/agent/health"
 	"spoofwall/agent/identity/ranges"
 	"spoofwall/agent/input/follow"
-	"spoofwall/agent/ledger"
+	"spoofwall/agent/output/banfiles"
 	"spoofwall/agent/output/console"
 	"spoofwall/agent/output/denyfile"
 	"spoofwall/agent/output/fleet"
 	"spoofwall/agent/output/kernel"
-	"spoofwall/agent/serve"
-	"spoofwall/agent/serve/control"
-	"spoofwall/agent/serve/metrics"
+	"spoofwall/agent/serve/gate"
 	"spoofwall/firewall"
 )
 
@@ -58,19 +52,20 @@ type Daemon struct {
 	started time.Time
 	cleanup []func()
 
-	board     health.Board
-	pipeline  *Pipeline
-	announcer *console.Announcer
-	lists     *ranges.Store
-	sources   *sources
-	follower  *follow.Follower
-	deny      *denyfile.Mirror
-	fleet     *fleet.Member // nil on a server that stands alone
-	servers   []func(context.Context) error
+	board    health.Board
+	pipeline *Pipeline
+	lists    *ranges.Store
+	sources  *sources
+	follower *follow.Follower
+	deny     *denyfile.Mirror
+	fleet    *fleet.Member // nil on a server that stands alone
+	gate     *gate.Gate    // nil if there is none
+	// outputs are the subscribers of the ledger.
+	outputs []func(context.Context)
+	servers []func(context.Context) error
 
-	updating   sync.Mutex  // makes reloads and other updates take turns
-	untidy     atomic.Bool // loading has left memory to hand back
-	ownChanges *ledger.Feed[[]byte]
+	updating sync.Mutex  // makes reloads and other updates take turns
+	untidy   atomic.Bool // loading has left memory to hand back
 }
 
 // Run protects the server until ctx ends, or standard input does when it is
@@ -96,10 +91,8 @@ func Run(ctx context.Context, opts Options) error {
 	// The outputs stop after all else, so that they see every record.
 	outputsCtx, stopOutputs := context.WithCancel(context.WithoutCancel(ctx))
 	var outputs sync.WaitGroup
-	outputs.Go(func() { d.announcer.Run(outputsCtx) })
-	outputs.Go(func() { d.deny.Run(outputsCtx) })
-	if d.fleet != nil {
-		outputs.Go(func() { d.fleet.Run(outputsCtx, d.pipeline.Ledger, d.ownChanges) })
+	for _, output := range d.outputs {
+		outputs.Go(func() { output(outputsCtx) })
 	}
 	err = d.work(ctx, stop)
 	stopOutputs()
@@ -173,12 +166,14 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	d.onClose(book.Close)
-	d.announcer = &console.Announcer{Entries: book.Entries(), Log: d.opts.Log, Board: &d.board, Records: d.opts.Records, Messages: d.opts.Messages}
+	announcer := &console.Announcer{Entries: book.Entries(), Log: d.opts.Log, Board: &d.board, Records: d.opts.Records, Messages: d.opts.Messages}
+	d.outputs = append(d.outputs, announcer.Run)
 	if err := d.listen(cfg, place); err != nil {
 		return err
 	}
 	if cfg.Fleet.Redis != "" && !d.opts.DryRun {
-		d.ownChanges = book.OwnChanges()
+		changes := book.OwnChanges()
+		d.outputs = append(d.outputs, func(ctx context.Context) { d.fleet.Run(ctx, book, changes) })
 		if d.fleet, err = fleet.New(cfg.Fleet.Settings(), &d.board, d.opts.Log); err != nil {
 			return err
 		}
@@ -204,6 +199,14 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 	d.sources.engine = d.pipeline
 	d.deny = denyfile.New(book, &d.board)
 	d.deny.Configure(d.denyFiles(cfg))
+	d.outputs = append(d.outputs, d.deny.Run)
+	if cfg.BanFiles != "" && !d.opts.DryRun {
+		files, err := banfiles.New(cfg.BanFiles, book, &d.board)
+		if err != nil {
+			return err
+		}
+		d.outputs = append(d.outputs, files.Run)
+	}
 	return nil
 }
 
@@ -218,33 +221,6 @@ func (d *Daemon) openFirewall(cfg *config.Config) (*firewall.Firewall, error) {
 	}
 	d.onClose(func() { fw.Close() })
 	return fw, nil
-}
-
-func (d *Daemon) listen(cfg *config.Config, at place) error {
-	if at.socket != "" {
-		switch listener, err := control.Listen(at.socket); {
-		case errors.Is(err, syscall.ENOSPC):
-			d.opts.Log.Warn("commands cannot reach this daemon until it is restarted", "error", err)
-		case err != nil:
-			return err
-		default:
-			d.onClose(func() { listener.Close() })
-			d.serve(listener, control.Handler(d), serve.ControlLimits)
-		}
-	}
-	if cfg.Metrics != "" && at.socket != "" {
-		listener, err := net.Listen("tcp", cfg.Metrics)
-		if err != nil {
-			return fmt.Errorf("serve metrics: %w; choose another address under metrics", err)
-		}
-		d.onClose(func() { listener.Close() })
-		d.serve(listener, metrics.Handler(d.Status), serve.MetricsLimits)
-	}
-	return nil
-}
-
-func (d *Daemon) serve(listener net.Listener, handler http.Handler, limits serve.Limits) {
-	d.servers = append(d.servers, func(ctx context.Context) error { return serve.Run(ctx, listener, handler, limits) })
 }
 
 func (d *Daemon) denyFiles(cfg *config.Config) []denyfile.File {

@@ -98,7 +98,7 @@ func (p *Pipeline) apply(s Inputs) cases.Settings {
 	now, _ := p.Ledger.Now()
 	cfg := s.Config
 	settings := cases.Settings{Verify: cfg.Verification(), Lists: s.Lists, Guards: cfg.Guards(s.Lists, s.Own, now),
-		DenyFiles: len(cfg.DenyFiles) > 0, Fleet: cfg.Fleet.Redis != ""}
+		DenyFiles: len(cfg.DenyFiles) > 0, OtherEnforcer: cfg.EnforcedElsewhere()}
 	p.current.Store(&applied{s, cfg.Sifting(s.Lists), cfg.GuardsEnd(now)})
 	return settings
 }
@@ -207,6 +207,13 @@ func (p *Pipeline) savePositions(positions []follow.Position) {
 		}
 	}
 	p.positions = next
+}
+
+// Ask answers a web server's question.
+func (p *Pipeline) Ask(ctx context.Context, q record.Question) record.Answer {
+	in := p.current.Load()
+	claim, robot := in.sifting.Claim(q)
+	return p.Answer(ctx, &claim, robot, in.Config.GateTimeout)
 }
 
 // Ban makes a ban by hand.

@@ -18,6 +18,9 @@ func (d *Daemon) Status() control.Status {
 		Warnings: d.warnings(), Sources: d.sources.figures(d.follower.Status())}
 	s.Healthy = health.Healthy(s.Warnings)
 	d.pipeline.Figures(&s)
+	if d.gate != nil {
+		s.Gate = new(d.gate.Counts())
+	}
 	if d.fleet != nil {
 		s.Fleet = new(control.Fleet(d.fleet.Status()))
 	}

@@ -13,6 +13,7 @@ import (
 	"spoofwall/agent/health"
 	"spoofwall/agent/ledger"
 	"spoofwall/agent/ledger/state"
+	"spoofwall/agent/output/banfiles"
 	"spoofwall/agent/output/denyfile"
 	"spoofwall/agent/serve/control"
 	"spoofwall/firewall"
@@ -59,7 +60,7 @@ func (s Stopped) Unban(_ context.Context, req control.UnbanRequest, log *slog.Lo
 	if fw != nil {
 		err = errors.Join(err, fw.Lift(lifted))
 	}
-	return lifted, errors.Join(err, denyfile.Remove(cfg.MirroredFiles(), lifted), book.Sync())
+	return lifted, errors.Join(err, denyfile.Remove(cfg.MirroredFiles(), lifted), banfiles.Remove(cfg.BanFiles, lifted), book.Sync())
 }
 
 // Cleanup ends all enforcement, and leaves the state as it is.
@@ -71,7 +72,7 @@ func (s Stopped) Cleanup(keepTable bool) error {
 		}
 		defer lock.Close()
 	}
-	err := denyfile.Empty(s.Config.MirroredFiles())
+	err := errors.Join(denyfile.Empty(s.Config.MirroredFiles()), banfiles.Empty(s.Config.BanFiles))
 	if keepTable {
 		return err
 	}

@@ -43,6 +43,15 @@
 # Proxies whose X-Forwarded-For is believed: prefixes, or a shipped CDN's name.
 #trusted_proxies: [cloudflare, 10.0.0.0/8]
 
+# Where a web server asks about a request before it serves it: a unix socket, or
+# HOST:PORT. Off unless set; "spoofwall setup" sets it up.
+#gate: /run/spoofwall/gate.sock
+#gate_timeout: 250ms
+
+# A directory with an empty file for each banned address, which a web server can
+# test with no reload.
+#ban_files: /run/spoofwall/bans
+
 # Files that mirror the bans, for a web server behind a proxy to enforce.
 #deny_files:
 #  - path: /var/lib/spoofwall/deny.conf

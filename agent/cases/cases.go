@@ -27,8 +27,9 @@ type Settings struct {
 	Verify verify.Settings
 	Lists  ranges.Snapshot
 	Guards *policy.Ranges
-	// DenyFiles and Fleet say whether anything but this kernel enforces a ban.
-	DenyFiles, Fleet bool
+	// DenyFiles is true if a web server enforces the bans after a reload, and
+	// OtherEnforcer if anything but this kernel does.
+	DenyFiles, OtherEnforcer bool
 }
 
 // Options are the surroundings.
@@ -42,13 +43,14 @@ type Options struct {
 
 // Cases is safe for concurrent use.
 type Cases struct {
-	ctx      context.Context
-	dryRun   bool
-	ledger   *ledger.Ledger
-	board    *health.Board
-	verifier *verify.Verifier
-	current  atomic.Pointer[inForce]
-	started  chan struct{}
+	ctx       context.Context
+	dryRun    bool
+	ledger    *ledger.Ledger
+	board     *health.Board
+	verifier  *verify.Verifier
+	current   atomic.Pointer[inForce]
+	questions *questions
+	started   chan struct{}
 
 	mu            sync.Mutex
 	docket        *docket
@@ -69,7 +71,7 @@ type inForce struct {
 // stops when ctx ends.
 func New(ctx context.Context, settings Settings, opts Options) *Cases {
 	c := &Cases{ctx: ctx, dryRun: opts.DryRun, ledger: opts.Ledger, board: opts.Board, started: make(chan struct{}),
-		docket: newDocket(), probation: newProbation()}
+		docket: newDocket(), questions: newQuestions(), probation: newProbation()}
 	c.verifier = verify.New(ctx, settings.Verify, verify.Options{Exchange: opts.Exchange, OnCheck: c.resolverTested})
 	c.adopt(settings)
 	c.restore()
@@ -123,6 +125,7 @@ func (c *Cases) Run() {
 			c.retryDue()
 		case <-everySecond:
 			c.verifier.Probe(c.probeAge())
+			c.watchFronts()
 		}
 	}
 }

@@ -2,7 +2,6 @@ package cases
 
 import (
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -77,14 +76,13 @@ func (k *claimCase) key() caseKey { return caseKey{k.claim.Addr, k.claim.Robot, 
 // count adds a request.
 func (k *claimCase) count(unix int64, rule *rules.Rule) {
 	k.claim.Unix, k.changed = max(k.claim.Unix, unix), true
-	if rule.Requests == 1 {
-		return
+	switch {
+	case rule.Requests == 1:
+	case k.phase == settled:
+		k.requests.Renew(unix, rule.Requests, rule.Window)
+	default:
+		k.requests.Add(unix, rule.Requests, rule.Window)
 	}
-	// Requests that have had their decision do not count for ever.
-	if k.phase == settled && k.reached(rule) {
-		k.requests = slices.Delete(k.requests, 0, len(k.requests)-rule.Requests+1)
-	}
-	k.requests.Add(unix, rule.Requests, rule.Window)
 }
 
 func (k *claimCase) reached(rule *rules.Rule) bool {

@@ -42,6 +42,8 @@ type Conduct struct {
 	Reached      bool
 	KeepsFailing bool
 	DryRun       bool
+	// Hearsay is true for a question of the gate, from which nothing is learnt.
+	Hearsay bool
 	// Then, if set, is how things stood when a claim in a finished log was made.
 	Then *Surroundings
 }
@@ -58,7 +60,7 @@ func (j *Judge) Decide(c *record.Claim, robot *rules.Robot, dns verify.Lookup, h
 	}
 	facts := verify.Facts{Addr: c.Addr, Now: now, Lists: j.Lists, DNS: dns, Relay: guard.Relay(), KeepsFailing: h.KeepsFailing}
 	identity, finding := verify.Identify(robot, facts)
-	if identity == record.Genuine {
+	if identity == record.Genuine && !h.Hearsay {
 		j.Crawled(&c.Site, min(c.Unix, now.Unix()))
 	}
 	decision, held := policy.Decide(identity, policy.Situation{

@@ -64,6 +64,7 @@ func (c *Cases) resolverTested(test verify.Check) {
 			c.docket.wake()
 		}
 	case verify.Denies:
+		c.questions.voidDenials()
 		for _, s := range suspects {
 			c.takeBack(s.ban, test.Resolver)
 		}

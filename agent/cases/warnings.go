@@ -92,7 +92,7 @@ func (c *Cases) Warnings(logForwardedFor func(log string) string) []health.Warni
 		warnings = append(warnings, health.Warning{Name: "flood of claims", Minor: true, Remedy: `none is needed; "spoofwall ban" takes an IPv6 /64`,
 			Detail: fmt.Sprintf("%d claims from crowded networks, the last from %s, are checked only at their next request", g.passed, g.floodedBy)})
 	}
-	if g.proxied.IsValid() && !in.DenyFiles && !in.Fleet && len(c.ledger.Covering(g.proxied)) > 0 {
+	if g.proxied.IsValid() && !in.OtherEnforcer && len(c.ledger.Covering(g.proxied)) > 0 {
 		warnings = append(warnings, health.Warning{Name: "bans not enforced", Remedy: "set deny_files, and have the web server refuse those addresses",
 			Detail: g.proxied.String() + " is banned, but it comes through a proxy, whose packets the kernel must let in"})
 	}

@@ -62,6 +62,10 @@ func printStatus(out *report.Terminal, s *control.Status) {
 	out.Linef(style, "spoofwall (%s) is %s; started %s", s.Version, health, ago(s.Started))
 	out.Linef(report.Plain, "Bans: %s on ports %v. Packets dropped: %s. Claims being checked: %d, retried: %d.",
 		report.Number(s.Bans), s.Ports, report.Number(int64(s.Dropped)), s.Checking, s.Waiting)
+	if g := s.Gate; g != nil {
+		out.Linef(report.Plain, "Gate: %s refused, %s allowed, %s of those before DNS had answered.",
+			report.Number(g.Refused), report.Number(g.Allowed), report.Number(g.Timeouts))
+	}
 	if f := s.Fleet; f != nil {
 		out.Linef(report.Plain, "Fleet, as %s: %d sent, %d received, %d refused by guards, %d malformed.", f.Name, f.Sent, f.Received, f.Refused, f.Malformed)
 	}

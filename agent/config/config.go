@@ -37,9 +37,12 @@ type Config struct {
 	TrustedProxies []Proxy       `key:"trusted_proxies" doc:"Proxies whose X-Forwarded-For is believed: prefixes, or a CDN's name."`
 	CDNs           []*CDN        `key:"cdns,merge" doc:"CDNs and load balancers, which are never banned. Merged with the shipped ones by name."`
 	DenyFiles      []DenyFile    `key:"deny_files" doc:"Files that mirror the bans, for a web server to enforce."`
+	Gate           string        `key:"gate" doc:"The unix socket or HOST:PORT at which a web server asks about a request before serving it."`
+	GateTimeout    time.Duration `key:"gate_timeout" doc:"How long the gate waits for DNS before it lets a request through."`
+	BanFiles       string        `key:"ban_files" doc:"A directory that gets an empty file named as each banned address."`
 	Metrics        string        `key:"metrics" doc:"The HOST:PORT at which Prometheus metrics are served."`
 	Fleet          Fleet         `key:"fleet" doc:"Bans shared with other servers."`
-	ReadLogs       bool          `key:"read_logs" doc:"With false, this server only enforces the fleet's bans."`
+	ReadLogs       bool          `key:"read_logs" doc:"With false, this server only answers at the gate, or enforces the fleet's bans."`
 	Nftables       bool          `key:"nftables" doc:"With false, this server leaves its kernel alone."`
 	StateDir       string        `key:"state_dir" doc:"Where bans, read offsets and lists are kept."`
 	BanLog         string        `key:"ban_log" doc:"The JSON Lines record of every decision."`

@@ -38,7 +38,7 @@ type Flags struct {
 // that a broken file does not cut an admin off from the running daemon.
 func Load(flags Flags) (*Config, error) {
 	c := &Config{
-		Ports: []Port{80, 443}, DNSTimeout: 2 * time.Second, ReadLogs: true, Nftables: true, StateDir: DefaultStateDir,
+		Ports: []Port{80, 443}, DNSTimeout: 2 * time.Second, GateTimeout: 250 * time.Millisecond, ReadLogs: true, Nftables: true, StateDir: DefaultStateDir,
 		Fleet: Fleet{Stream: "spoofwall", MaxBan: 48 * time.Hour},
 	}
 	// An entry with no origin stands for what is found. It survives "logs+:", and not "logs:".
@@ -265,11 +265,12 @@ func (c *Config) check(problems *syntax.Problems) {
 		problems.Add(at("metrics"), "metrics takes HOST:PORT, as in 127.0.0.1:9474")
 	}
 	c.Fleet.check(problems)
-	if !c.ReadLogs && c.Fleet.Redis == "" {
-		problems.Add(at("read_logs"), "with no logs and no fleet there is nothing to ban; set fleet.redis, or remove read_logs")
+	c.checkGate(problems)
+	if !c.ReadLogs && c.Fleet.Redis == "" && !c.HasGate() {
+		problems.Add(at("read_logs"), "with no logs and no fleet there is nothing to ban; set gate or fleet.redis, or remove read_logs")
 	}
-	if !c.Nftables && c.Fleet.Redis == "" && len(c.DenyFiles) == 0 {
-		problems.Add(at("nftables"), "nothing would enforce a ban; set deny_files or fleet.redis, or use --dry-run")
+	if !c.Nftables && !c.EnforcedElsewhere() {
+		problems.Add(at("nftables"), "nothing would enforce a ban; set gate, ban_files, deny_files or fleet.redis, or use --dry-run")
 	}
 }
 
@@ -292,6 +293,7 @@ func (c *Config) NeedsRestart(next *Config) error {
 	for key, same := range map[string]bool{
 		"state_dir": c.StateDir == next.StateDir, "ban_log": c.BanLog == next.BanLog,
 		"control_socket": c.ControlSocket == next.ControlSocket, "metrics": c.Metrics == next.Metrics,
+		"gate": c.Gate == next.Gate, "ban_files": c.BanFiles == next.BanFiles,
 		"nftables": c.Nftables == next.Nftables, "fleet": c.Fleet.identity() == next.Fleet.identity(),
 	} {
 		if !same {

@@ -193,7 +193,7 @@ func (l *Ledger) flush() error {
 }
 
 func (l *Ledger) publish(entry *Entry) {
-	if entry.Event != record.UnbanEvent && entry.Origin == "" && entry.Robot != "" {
+	if entry.Event != record.UnbanEvent && entry.Event != record.RefuseEvent && entry.Origin == "" && entry.Robot != "" {
 		l.outcomes[Outcome{entry.Identity, entry.Decision, entry.Reason}]++
 	}
 	for _, offer := range l.feeds {

@@ -22,6 +22,15 @@ func (c *Count) Add(unix int64, n int, window time.Duration) {
 	}
 }
 
+// Renew is Add for requests that have had their decision. The oldest gives way,
+// so that a threshold that was met once does not stay met for ever.
+func (c *Count) Renew(unix int64, n int, window time.Duration) {
+	if len(*c) >= n {
+		*c = slices.Delete(*c, 0, len(*c)-n+1)
+	}
+	c.Add(unix, n, window)
+}
+
 // Reached reports whether n of the requests fell within the window. A count
 // exists because of a request, so it always meets a threshold of one.
 func (c Count) Reached(n int, window time.Duration) bool {

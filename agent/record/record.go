@@ -26,8 +26,11 @@ const (
 	UnbanEvent Event = "unban"
 )
 
+// RefuseEvent is the gate's first refusal of an address and robot. It bans nobody.
+const RefuseEvent Event = "refuse"
+
 // Events lists every event.
-var Events = []Event{"allow", "spare", "wait", "observe", BanEvent, UnbanEvent}
+var Events = []Event{"allow", "spare", "wait", "observe", BanEvent, UnbanEvent, RefuseEvent}
 
 // Record is one decision about one address, with its evidence.
 type Record struct {

@@ -77,6 +77,8 @@ func (a *Announcer) announce(r *record.Record) {
 		say(Notice, "banned "+r.Subject()+" for "+syntax.FormatDuration(r.Until.Sub(r.Time))+": "+why.Text)
 	case r.Event == record.UnbanEvent:
 		say(Notice, "unbanned "+r.Subject()+": "+why.Text)
+	case r.Event == record.RefuseEvent:
+		say(slog.LevelInfo, "refused "+r.Subject()+" at the gate: "+why.Text)
 	case r.Held == record.DryRun:
 		say(Notice, "would ban "+r.Subject()+": "+record.Explain(r.Reason).Text)
 	case r.Decision != record.Allow && !a.told[kind{r.Decision, reason}]:

@@ -14,7 +14,7 @@ import (
 
 // Counts are records by event, in the order of record.Events. The last place
 // is for the events of later versions.
-type Counts [7]int64
+type Counts [8]int64
 
 // Add counts one record.
 func (c *Counts) Add(event record.Event) {

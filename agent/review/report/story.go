@@ -85,6 +85,8 @@ func happening(r *record.Record) string {
 		return fmt.Sprintf("%s was not banned, because %s", subject, because(r.Reason, r.Detail))
 	case "wait":
 		return subject + " could not be verified, and was not banned"
+	case record.RefuseEvent:
+		return fmt.Sprintf("the web server was told to refuse %s, because it posed as %s", subject, clip(r.Robot, nameWidth))
 	case "observe":
 		return fmt.Sprintf("%s was not banned, because %s", subject, because(cmp.Or(r.Held, record.RuleObserves), ""))
 	default:

@@ -107,7 +107,7 @@ func identityStyle(identity record.Identity) Style {
 	return [...]Style{record.Unknown: Yellow, record.Genuine: Green, record.Impostor: Red}[identity]
 }
 
-var eventStyles = map[record.Event]Style{"allow": Green, "wait": Yellow, "observe": Yellow, record.BanEvent: Red, record.UnbanEvent: Green}
+var eventStyles = map[record.Event]Style{"allow": Green, "wait": Yellow, "observe": Yellow, record.BanEvent: Red, record.RefuseEvent: Red, record.UnbanEvent: Green}
 
 func eventCell(event record.Event) Cell {
 	return Cell{clip(string(event), nameWidth), eventStyles[event]}

@@ -14,13 +14,12 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
 
 	"spoofwall/agent/record"
+	"spoofwall/agent/serve"
 )
 
 // BanRequest asks for a ban by hand.
@@ -49,79 +48,9 @@ type Daemon interface {
 	Lists(ctx context.Context, update bool) ([]List, error)
 }
 
-// withShortPath runs fn with a name for a socket that fits the kernel's 108 bytes.
-func withShortPath(path string, fn func(string) error) error {
-	if len(path) < 100 {
-		return fn(path)
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return fn(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
-}
-
-// Listen opens the socket, in place of one that a killed daemon left behind.
+// Listen opens the socket, which only the daemon's user and group can use.
 func Listen(path string) (net.Listener, error) {
-	if conn, err := dial(context.Background(), path); err == nil {
-		conn.Close()
-		return nil, fmt.Errorf("another spoofwall is listening on %s; stop it, or set control_socket", path)
-	}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		_ = os.Remove(path) // If it stays, listening says why.
-	}
-	var listener *net.UnixListener
-	err := os.MkdirAll(filepath.Dir(path), 0o750)
-	if err == nil {
-		err = withShortPath(path, func(name string) (err error) {
-			listener, err = listenPrivately(name)
-			return err
-		})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("open the control socket: %w", err)
-	}
-	return &socket{listener, path}, nil
-}
-
-// listenPrivately makes a socket that others cannot open even for a moment. It
-// leaves the umask alone, since that holds for the whole process.
-func listenPrivately(name string) (*net.UnixListener, error) {
-	const mode = 0o660
-	// Linux gives the file the mode of the unbound socket, less the umask.
-	narrow := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		var chmodErr error
-		err := raw.Control(func(fd uintptr) { chmodErr = syscall.Fchmod(int(fd), mode) })
-		return errors.Join(err, chmodErr)
-	}}
-	opened, err := narrow.Listen(context.Background(), "unix", name)
-	if err != nil {
-		return nil, err
-	}
-	listener := opened.(*net.UnixListener)
-	// This gives back what the umask took. A root follows no link out of the directory.
-	dir, err := os.OpenRoot(filepath.Dir(name))
-	if err == nil {
-		defer dir.Close()
-		err = dir.Chmod(filepath.Base(name), mode)
-	}
-	if err != nil {
-		listener.Close()
-		return nil, err
-	}
-	listener.SetUnlinkOnClose(false) // The name may be a short one that is gone by then.
-	return listener, nil
-}
-
-type socket struct {
-	net.Listener
-	path string
-}
-
-func (s *socket) Close() error {
-	_ = os.Remove(s.path) // The next start clears it away too.
-	return s.Listener.Close()
+	return serve.ListenUnix(path, 0o660, "control_socket")
 }
 
 // Handler answers commands from a daemon.
@@ -159,14 +88,6 @@ func handle[In, Out any](mux *http.ServeMux, name string, fn func(context.Contex
 // ErrNotRunning means that no daemon listens on the socket.
 var ErrNotRunning = errors.New("spoofwall is not running")
 
-func dial(ctx context.Context, path string) (conn net.Conn, err error) {
-	err = withShortPath(path, func(name string) (err error) {
-		conn, err = new(net.Dialer).DialContext(ctx, "unix", name)
-		return err
-	})
-	return conn, err
-}
-
 // Client sends commands to the daemon on a socket.
 type Client struct{ Path string }
 
@@ -174,7 +95,7 @@ func (c Client) post(ctx context.Context, name string, in any) (io.ReadCloser, e
 	body, _ := json.Marshal(in)
 	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://spoofwall/"+name, bytes.NewReader(body))
 	transport := http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: 2 * time.Minute,
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, c.Path) }}
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return serve.DialUnix(ctx, c.Path) }}
 	resp, err := transport.RoundTrip(req)
 	switch {
 	case errors.Is(err, fs.ErrPermission):

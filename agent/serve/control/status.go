@@ -5,6 +5,7 @@ import (
 
 	"spoofwall/agent/health"
 	"spoofwall/agent/record"
+	"spoofwall/agent/serve/gate"
 )
 
 // Status is the health of a running daemon.
@@ -20,13 +21,14 @@ type Status struct {
 	Claims []Count `json:"claims"`
 	// Checking and Waiting are the claims not decided yet: on their first
 	// lookup, and between retries.
-	Checking  int        `json:"checking"`
-	Waiting   int        `json:"waiting"`
-	Bans      int        `json:"bans"`
-	Dropped   uint64     `json:"packets_dropped"`
-	Resolvers []Resolver `json:"resolvers"`
-	Lists     []List     `json:"lists"`
-	Fleet     *Fleet     `json:"fleet,omitempty"`
+	Checking  int          `json:"checking"`
+	Waiting   int          `json:"waiting"`
+	Bans      int          `json:"bans"`
+	Dropped   uint64       `json:"packets_dropped"`
+	Resolvers []Resolver   `json:"resolvers"`
+	Lists     []List       `json:"lists"`
+	Gate      *gate.Counts `json:"gate,omitempty"`
+	Fleet     *Fleet       `json:"fleet,omitempty"`
 }
 
 // Source is one followed log.

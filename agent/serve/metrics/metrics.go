@@ -83,6 +83,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			put("list_age_seconds", "Time since the last good download.", time.Since(l.Fetched).Seconds(), "owner", l.Owner, "url", l.URL)
 		}
 	}
+	if g := s.Gate; g != nil {
+		put("gate_verdicts_total", "Answers of the gate.", float64(g.Allowed), "verdict", "allow")
+		put("gate_verdicts_total", "Answers of the gate.", float64(g.Refused), "verdict", "refuse")
+		put("gate_timeouts_total", "Requests that the gate allowed because DNS had not answered.", float64(g.Timeouts))
+	}
 	if f := s.Fleet; f != nil {
 		put("fleet_connected", "Whether Redis answers.", number(f.Connected))
 		for outcome, n := range map[string]int64{"sent": f.Sent, "received": f.Received, "refused": f.Refused, "malformed": f.Malformed} {

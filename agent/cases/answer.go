@@ -1,0 +1,130 @@
+package cases
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"spoofwall/agent/ledger"
+	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
+	"spoofwall/rules"
+)
+
+// Answer says whether to refuse a request before it is served: if its address
+// is banned now, or its claim would be banned. The robot is nil if it claims
+// none. Only a claim that DNS has yet to answer waits, and no longer than patience.
+func (c *Cases) Answer(ctx context.Context, claim *record.Claim, robot *rules.Robot, patience time.Duration) record.Answer {
+	if !claim.Addr.IsValid() {
+		return record.Answer{}
+	}
+	bans := c.ledger.Covering(claim.Addr)
+	// A claim from a banned /64 is still judged, since it may be genuine.
+	if len(bans) > 0 && (robot == nil || bans[0].Target.IsSingleIP() || bans[0].Maker == ledger.ByHand) {
+		return c.refuseBanned(bans[0], claim, robot)
+	}
+	if robot == nil || !c.hasStarted() {
+		return record.Answer{}
+	}
+
+	j, now := c.Judge(), time.Now()
+	claim.Unix = now.Unix()
+	reached := c.countQuestion(claim, robot.Rule())
+	lookup, ask := j.Recall(claim.Addr, robot, now)
+	if ask {
+		var late bool
+		if lookup, late = c.lookUp(ctx, claim, robot, patience); late {
+			return record.Answer{Late: true}
+		}
+	}
+	r := j.Decide(claim, robot, lookup, Conduct{Reached: reached, DryRun: c.dryRun, Hearsay: true}, now)
+	banned := r.Decision == record.Ban || len(bans) > 0 && r.Decision == record.Observe
+	if !banned {
+		return record.Answer{Identity: r.Identity}
+	}
+	if c.mayBeFronted(&claim.Site, now) {
+		return record.Answer{}
+	}
+	if c.firstRefusal(claim) {
+		c.noteRefusal(&r)
+	}
+	return record.Answer{Refuse: true, Identity: r.Identity}
+}
+
+func (c *Cases) hasStarted() bool {
+	select {
+	case <-c.started:
+		return true
+	default:
+		return false
+	}
+}
+
+// countQuestion reports whether a claim has met its rule's threshold. It also
+// drops the forwarded address on a site that is reached directly, where anyone
+// can write one.
+func (c *Cases) countQuestion(claim *record.Claim, rule *rules.Rule) (reached bool) {
+	qs := c.questions
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	if claim.ForwardedFor.IsValid() && qs.direct.Contains(claim.Site.Group) {
+		claim.ForwardedFor = netip.Addr{}
+	} else if !claim.ForwardedFor.IsValid() && !record.Special.Contains(claim.Addr) {
+		qs.direct.Add(claim.Site.Group, struct{}{})
+	}
+	if rule.Requests == 1 {
+		return true
+	}
+	q := qs.get(claim)
+	q.requests.Renew(claim.Unix, rule.Requests, rule.Window)
+	return q.requests.Reached(rule.Requests, rule.Window)
+}
+
+// mayBeFronted is for a site of which the logs show nothing. A log may know it
+// by another name, as the one that is behind an unlisted proxy.
+func (c *Cases) mayBeFronted(site *record.Site, now time.Time) bool {
+	gate := c.Judge().Gate
+	return c.questions.fronted.Load() && !gate.Traffic.Reach(site, gate.Ranges, now).Direct && !gate.Traffic.Crawled(site, now)
+}
+
+func (c *Cases) watchFronts() {
+	now, _ := c.ledger.Now()
+	gate := c.Judge().Gate
+	unlisted := func(f policy.Front) bool { return f.Guard.Reason == record.UnlistedProxy && !f.Crawled }
+	c.questions.fronted.Store(slices.ContainsFunc(gate.Traffic.Fronts(gate.Ranges, now), unlisted))
+}
+
+func (c *Cases) refuseBanned(ban ledger.Ban, claim *record.Claim, robot *rules.Robot) record.Answer {
+	answer := record.Answer{Refuse: !c.dryRun}
+	if robot == nil {
+		return answer
+	}
+	if ban.Maker == ledger.ByRule {
+		answer.Identity = record.Impostor
+	}
+	if answer.Refuse && c.firstRefusal(claim) {
+		cause := c.ledger.Record(ban)
+		c.noteRefusal(&record.Record{Time: record.Stamp(time.Now()), IP: claim.Addr, Proxy: claim.Proxy, Site: claim.Site.Name,
+			Operator: robot.Rule().Operator, Class: robot.Class.Name, Robot: robot.Name, UserAgent: claim.UserAgent,
+			Identity: cause.Identity, Reason: cause.Reason, Decision: record.Ban, Evidence: cause.Evidence})
+	}
+	return answer
+}
+
+func (c *Cases) firstRefusal(claim *record.Claim) bool {
+	qs := c.questions
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := qs.get(claim)
+	if q.recorded || !qs.records.Allow() {
+		return false
+	}
+	q.recorded = true
+	return true
+}
+
+func (c *Cases) noteRefusal(r *record.Record) {
+	r.Event = record.RefuseEvent
+	_ = c.ledger.Note(r) // A warning is up, and a refusal leaves nothing behind that needs the record.
+}

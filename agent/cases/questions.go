@@ -1,0 +1,145 @@
+package cases
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/time/rate"
+
+	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
+	"spoofwall/rules"
+)
+
+const (
+	// MaxAsked addresses and robots are remembered for the gate. The oldest gives way.
+	MaxAsked = 50_000
+	// MaxAsking lookups can be under way for it, and a sixteenth of them for one
+	// /24 or /48. More questions are served unchecked.
+	MaxAsking = 4096
+
+	// A lookup is made again after denialFresh, or doubtFresh if it settled
+	// nothing, and answers meanwhile up to the age of denialStands.
+	denialFresh  = time.Minute
+	doubtFresh   = time.Second
+	denialStands = 10 * time.Minute
+)
+
+// questions are what is remembered for the gate. Anyone may ask it anything, so
+// they are kept apart from the cases of the logs: a question proves nothing,
+// lifts nothing, and takes no place from a claim that can end in a ban.
+type questions struct {
+	mu        sync.Mutex
+	asked     *simplelru.LRU[caseKey, *question]
+	asking    int
+	inNetwork map[netip.Prefix]int
+	// voidBefore is when a resolver last failed its test. Earlier denials do not count.
+	voidBefore time.Time
+	// direct are the sites that have been asked about with no proxy in between.
+	direct *simplelru.LRU[string, struct{}]
+
+	// fronted is true while some log shows a site to be behind an unlisted proxy.
+	fronted atomic.Bool
+	// records keeps a flood of made-up questions from filling the disk.
+	records *rate.Limiter
+}
+
+// question is all that has been asked about one address and robot.
+type question struct {
+	lookup   verify.Lookup
+	began    time.Time     // the latest lookup
+	answered chan struct{} // closed when that ends, and nil after it
+	requests policy.Count
+	recorded bool
+}
+
+func newQuestions() *questions {
+	q := &questions{inNetwork: map[netip.Prefix]int{}, records: rate.NewLimiter(10, 10_000)}
+	q.asked, _ = simplelru.NewLRU[caseKey, *question](MaxAsked, nil)
+	q.direct, _ = simplelru.NewLRU[string, struct{}](policy.MaxSites, nil)
+	return q
+}
+
+// get needs the lock.
+func (qs *questions) get(claim *record.Claim) *question {
+	key := caseKey{addr: claim.Addr, robot: claim.Robot}
+	q, known := qs.asked.Get(key)
+	if !known {
+		q = new(question)
+		qs.asked.Add(key, q)
+	}
+	return q
+}
+
+func (qs *questions) voidDenials() {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	qs.voidBefore = time.Now()
+}
+
+// lookUp returns what DNS says of a claim, and waits for that until the lookup
+// is as old as patience. A lookup that is late goes on, for the next question.
+func (c *Cases) lookUp(ctx context.Context, claim *record.Claim, robot *rules.Robot, patience time.Duration) (l verify.Lookup, late bool) {
+	qs, steady := c.questions, time.Now()
+	qs.mu.Lock()
+	q := qs.get(claim)
+	age, proves := steady.Sub(q.lookup.Checked), len(q.lookup.Confirmed) > 0
+	if q.lookup.Rules != c.Judge().Rules || !proves && (age > denialStands || q.lookup.Checked.Before(qs.voidBefore)) {
+		q.lookup = verify.Lookup{}
+	}
+	if q.answered == nil && (q.lookup.Checked.IsZero() || age > freshFor(&q.lookup)) {
+		c.beginLookup(q, claim.Addr, robot)
+	}
+	l, answered, wait := q.lookup, q.answered, patience-steady.Sub(q.began)
+	qs.mu.Unlock()
+	if !l.Checked.IsZero() || answered == nil {
+		return l, l.Checked.IsZero()
+	}
+
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	select {
+	case <-answered:
+		qs.mu.Lock()
+		defer qs.mu.Unlock()
+		return q.lookup, false
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return l, true
+}
+
+func freshFor(l *verify.Lookup) time.Duration {
+	switch {
+	case len(l.Confirmed) > 0:
+		return settledFor
+	case l.Fault != "" || l.Trust != verify.Truthful:
+		return doubtFresh
+	}
+	return denialFresh
+}
+
+// beginLookup needs the lock. It does nothing if there is no room.
+func (c *Cases) beginLookup(q *question, addr netip.Addr, robot *rules.Robot) {
+	qs := c.questions
+	network, _, _ := networks(addr)
+	if qs.asking >= MaxAsking || qs.inNetwork[network] >= MaxAsking/16 {
+		return
+	}
+	qs.asking++
+	add(qs.inNetwork, network, +1)
+	q.began, q.answered = time.Now(), make(chan struct{})
+	c.verifier.Submit(addr, robot.Rule(), verify.NewClaim, func(l verify.Lookup) {
+		qs.mu.Lock()
+		defer qs.mu.Unlock()
+		qs.asking--
+		add(qs.inNetwork, network, -1)
+		close(q.answered)
+		q.lookup, q.answered = l, nil
+	})
+}

@@ -1,0 +1,84 @@
+// Package gate lets a web server ask about a request before it serves it. It
+// only answers: no question bans anyone or lifts a ban.
+package gate
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"spoofwall/agent/record"
+	"spoofwall/agent/serve"
+)
+
+// Question and Answer are what passes between a web server and the gate.
+type (
+	Question = record.Question
+	Answer   = record.Answer
+)
+
+// Limits leave room for a web server's idle connections, and for a caller that
+// passes on all of a visitor's headers.
+var Limits = serve.Limits{Connections: 1024, Header: 128 << 10, Request: 10 * time.Second, Idle: 5 * time.Minute, Stall: 10 * time.Second}
+
+// Decider knows the bans and the claims.
+type Decider interface {
+	Ask(context.Context, Question) Answer
+}
+
+// Gate counts its answers. It is safe for concurrent use.
+type Gate struct {
+	decider               Decider
+	served, refused, late atomic.Int64
+}
+
+// New returns a Gate.
+func New(decider Decider) *Gate { return &Gate{decider: decider} }
+
+// Ask answers one question, in whatever protocol it came.
+func (g *Gate) Ask(ctx context.Context, q Question) Answer {
+	answer := g.decider.Ask(ctx, q)
+	if answer.Refuse {
+		g.refused.Add(1)
+	} else {
+		g.served.Add(1)
+	}
+	if answer.Late {
+		g.late.Add(1)
+	}
+	return answer
+}
+
+// Counts are the answers since the start.
+type Counts struct {
+	Allowed int64 `json:"allowed"`
+	Refused int64 `json:"refused"`
+	// Timeouts are those of the allowed for which DNS had not answered.
+	Timeouts int64 `json:"timeouts"`
+}
+
+// Counts returns them.
+func (g *Gate) Counts() Counts { return Counts{g.served.Load(), g.refused.Load(), g.late.Load()} }
+
+// identities are ready header values, so that an answer allocates none.
+var identities = [...][]string{
+	record.Unknown: {record.Unknown.String()}, record.Genuine: {record.Genuine.String()}, record.Impostor: {record.Impostor.String()},
+}
+
+// ServeHTTP answers with an empty 403 or 200, whatever it is sent, since most
+// callers pass any other status on to their visitor. Under /detour, 418 stands
+// for 200, because nginx can turn back from an error but not from a success.
+func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	answer := g.Ask(r.Context(), Question{ForwardedFor: strings.Join(r.Header["X-Forwarded-For"], ","),
+		UserAgent: r.UserAgent(), Host: r.Header.Get("X-Forwarded-Host")})
+	w.Header()["Spoofwall-Identity"] = identities[answer.Identity]
+	w.Header()["Date"] = nil
+	switch {
+	case answer.Refuse:
+		w.WriteHeader(http.StatusForbidden)
+	case r.URL.Path == "/detour":
+		w.WriteHeader(http.StatusTeapot)
+	}
+}
