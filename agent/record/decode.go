@@ -27,21 +27,14 @@ type Line struct {
 	foreign string
 }
 
-// Field names one of the fields that come first in a record.
-type Field uint8
-
-// The fields that a Sieve is asked about.
-const (
-	otherField Field = iota
-	TimeField
-	EventField
-	IPField
-	OperatorField
-)
-
-// Sieve says whether a record is still wanted, now that one more field is known.
-// It saves decoding most of each line that a search passes over.
-type Sieve func(known Field, r *Record) bool
+// Sieve is asked about the fields that come first in a record, each as soon as
+// it is known. That saves decoding most of every line that a search passes over.
+type Sieve interface {
+	WantsTime(time.Time) bool
+	WantsEvent(Event) bool
+	WantsIP(netip.Addr) bool
+	WantsOperator(string) bool
+}
 
 var (
 	// ErrUnwanted means that the Sieve turned a record down.
@@ -74,9 +67,8 @@ func (l *Line) Decode(text string, sieve Sieve) (err error) {
 	}
 	wanted := true
 	gjson.Parse(text).ForEach(func(key, value gjson.Result) bool {
-		var field Field
-		field, err = l.set(key.Str, &value)
-		wanted = field == otherField || sieve == nil || sieve(field, &l.Record)
+		err = l.set(key.Str, &value)
+		wanted = sieve == nil || l.passes(key.Str, sieve)
 		return wanted && err == nil
 	})
 	switch {
@@ -95,6 +87,20 @@ func (l *Line) Decode(text string, sieve Sieve) (err error) {
 	return nil
 }
 
+func (l *Line) passes(key string, sieve Sieve) bool {
+	switch key {
+	case "time":
+		return sieve.WantsTime(l.Time)
+	case "event":
+		return sieve.WantsEvent(l.Event)
+	case "ip":
+		return sieve.WantsIP(l.IP)
+	case "operator":
+		return sieve.WantsOperator(l.Operator)
+	}
+	return true
+}
+
 // validJSON leaves long lines to the slower check, since the faster one
 // recurses as deep as a line is nested.
 func validJSON(text string) bool {
@@ -104,22 +110,20 @@ func validJSON(text string) bool {
 	return gjson.Valid(text)
 }
 
-func (l *Line) set(key string, value *gjson.Result) (field Field, err error) {
+func (l *Line) set(key string, value *gjson.Result) (err error) {
 	if value.Type == gjson.Null {
-		return otherField, nil
+		return nil
 	}
 	want := gjson.String
 	switch s := value.Str; key {
 	case "time":
-		field = TimeField
 		l.Time, err = time.Parse(time.RFC3339, s)
 	case "event":
-		field, l.Event = EventField, Event(s)
+		l.Event = Event(s)
 	case "ip":
-		field = IPField
 		l.IP, err = netip.ParseAddr(s)
 	case "operator":
-		field, l.Operator = OperatorField, s
+		l.Operator = s
 	case "prefix":
 		err = l.Prefix.UnmarshalText([]byte(s))
 	case "proxy":
@@ -159,12 +163,12 @@ func (l *Line) set(key string, value *gjson.Result) (field Field, err error) {
 	case "evidence":
 		want, l.evidence = gjson.JSON, value.Raw
 	default:
-		return otherField, nil
+		return nil
 	}
 	if value.Type != want {
 		l.foreign = key
 	}
-	return field, err
+	return err
 }
 
 // named returns the place of a name, or zero for one that this version lacks.

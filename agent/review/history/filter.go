@@ -29,37 +29,28 @@ func among(values []string, value string) bool {
 	return len(values) == 0 || slices.ContainsFunc(values, func(v string) bool { return strings.EqualFold(v, value) })
 }
 
-func (f *Filter) during(t time.Time) bool {
+// WantsEvent reports whether the filter allows an event.
+func (f *Filter) WantsEvent(event record.Event) bool { return among(f.Events, string(event)) }
+
+// WantsOperator reports whether the filter allows an operator.
+func (f *Filter) WantsOperator(operator string) bool { return among(f.Operators, operator) }
+
+// WantsTime reports whether a time is within the filter's span.
+func (f *Filter) WantsTime(t time.Time) bool {
 	return (f.Since.IsZero() || !t.Before(f.Since)) && (f.Until.IsZero() || t.Before(f.Until))
 }
 
-// near reports whether a record of this address could touch the target.
-func (f *Filter) near(addr netip.Addr) bool {
+// WantsIP reports whether a record of this address could touch the target.
+func (f *Filter) WantsIP(addr netip.Addr) bool {
 	network, _ := record.Network(addr)
 	return !f.Target.IsValid() || f.Target.Contains(addr) || f.Target.Overlaps(network)
 }
 
-// chooses tests what passes could not, because it rests on fields that may be absent.
+// chooses tests what a record.Sieve cannot, because it rests on fields that may be absent.
 func (f *Filter) chooses(l *record.Line) bool {
 	return (!f.Target.IsValid() || f.Target.Overlaps(l.Target())) && among(f.Operators, l.Operator) &&
 		(among(f.Sites, l.Site) || l.Site != "" && among(f.Sites, filepath.Base(l.Site))) &&
 		(among(f.Reasons, string(l.Reason)) || among(f.Reasons, string(l.Held)))
-}
-
-// passes is the filter as a record.Sieve.
-func (f *Filter) passes(known record.Field, r *record.Record) bool {
-	switch known {
-	case record.TimeField:
-		return f.during(r.Time)
-	case record.EventField:
-		return among(f.Events, string(r.Event))
-	case record.IPField:
-		return f.near(r.IP)
-	case record.OperatorField:
-		return among(f.Operators, r.Operator)
-	default:
-		return true
-	}
 }
 
 // revive decodes a copy of a line that was sound before.

@@ -124,7 +124,6 @@ func (b *batch) decode(f *Filter) {
 		b.addDamaged(errTooLong)
 	}
 	var l record.Line
-	sieve := f.passes
 	for text := range strings.Lines(b.text) {
 		b.lines++
 		// Joined files have byte order marks in their middle.
@@ -132,7 +131,7 @@ func (b *batch) decode(f *Filter) {
 		if text == "" {
 			continue
 		}
-		err := l.Decode(text, sieve)
+		err := l.Decode(text, f)
 		if err != nil && !errors.Is(err, record.ErrUnwanted) {
 			b.addDamaged(err)
 			continue
