@@ -59,6 +59,7 @@ type kernel struct {
 	until  map[netip.Prefix]time.Time
 	broken bool
 	onBan  func(netip.Prefix)
+	fault  atomic.Pointer[func() error] // what a change of bans meets first
 }
 
 func (k *kernel) Rebuild(_ firewall.Spec, bans iter.Seq[firewall.Ban]) error {
@@ -69,6 +70,11 @@ func (k *kernel) Rebuild(_ firewall.Spec, bans iter.Seq[firewall.Ban]) error {
 }
 
 func (k *kernel) Apply(add []firewall.Ban, lift []netip.Prefix) error {
+	if fault := k.fault.Load(); fault != nil {
+		if err := (*fault)(); err != nil {
+			return err
+		}
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, ban := range add {

@@ -95,9 +95,7 @@ func (c *Cases) Update(s Settings) {
 	c.docket.outdate()
 	c.mu.Unlock()
 	reloaded := s.Verify.Rules != before.Rules || !slices.Equal(s.Verify.Resolvers, before.Verify.Resolvers)
-	if reloaded || !s.Guards.All.Equal(before.Guards.All) {
-		c.reconsiderBans(reloaded)
-	}
+	c.reconsiderBans(reloaded)
 }
 
 // Start lets claims be decided.

@@ -19,9 +19,6 @@ type Listing struct {
 // Ranges are the guards that follow from the configuration and the lists.
 // They never change; new ones are built.
 type Ranges struct {
-	// All is everything that they cover.
-	All *netipx.IPSet
-
 	// tiers hold the listings in their order of precedence. Neighbours of one
 	// reason share a tier, so that a long allow list costs one binary search.
 	tiers []tier
@@ -41,17 +38,16 @@ type guardedRange struct {
 // NewRanges builds the guards. Where those of different reasons overlap, the first counts.
 func NewRanges(listings []Listing) *Ranges {
 	r := new(Ranges)
-	var all netipx.IPSetBuilder
 	for i := range listings {
 		listing := &listings[i]
 		if i == 0 || listing.Reason != listings[i-1].Reason {
 			r.tiers = append(r.tiers, nil)
 		}
 		last := &r.tiers[len(r.tiers)-1]
+		*last = slices.Grow(*last, len(listing.Ranges))
 		guard := new(listing.Guard)
 		for _, span := range listing.Ranges {
 			*last = append(*last, guardedRange{span, guard})
-			all.AddRange(span)
 			family, from := firstBits(span.From())
 			_, to := firstBits(span.To())
 			for bit := from; bit <= to; bit++ {
@@ -62,7 +58,6 @@ func NewRanges(listings []Listing) *Ranges {
 	for i, t := range r.tiers {
 		r.tiers[i] = t.disjoint()
 	}
-	r.All, _ = all.IPSet() // Only invalid ranges fail.
 	return r
 }
 
@@ -77,7 +72,7 @@ func firstBits(addr netip.Addr) (family, bits int) {
 // disjoint sorts the ranges, and gives each address to the one that starts first.
 func (t tier) disjoint() tier {
 	slices.SortStableFunc(t, func(a, b guardedRange) int { return a.From().Compare(b.From()) })
-	var kept tier
+	kept := t[:0]
 	for _, next := range t {
 		if n := len(kept); n > 0 && kept[n-1].Overlaps(next.IPRange) {
 			next.IPRange = netipx.IPRangeFrom(kept[n-1].To().Next(), next.To())
@@ -88,7 +83,7 @@ func (t tier) disjoint() tier {
 			kept = append(kept, next)
 		}
 	}
-	return slices.Clip(kept)
+	return kept
 }
 
 // Guard returns the first guard that covers any part of an address or a /64.

@@ -164,7 +164,7 @@ func mainRobots(set *rules.Set) []*rules.Robot {
 }
 
 func (x *Examiner) provenAs(addr netip.Addr, robots []*rules.Robot, l verify.Lookup) *rules.Robot {
-	if len(l.Confirmed) > 0 || x.Judge.Gate.Ranges.All.Contains(addr) {
+	if len(l.Confirmed) > 0 || x.Judge.Gate.Ranges.Guard(record.Single(addr)).Covers() {
 		facts := verify.Facts{Addr: addr, Now: time.Now(), Lists: x.Judge.Lists, DNS: l}
 		for _, robot := range robots {
 			if identity, _ := verify.Identify(robot, facts); identity == record.Genuine {
