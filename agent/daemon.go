@@ -75,6 +75,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
+	opts.DryRun = opts.DryRun || cfg.DryRun
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	d := &Daemon{opts: opts, started: time.Now()}
@@ -153,6 +154,10 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 	place, err := d.claimPlace(cfg)
 	if err != nil {
 		return err
+	}
+	if cfg.DryRun && place.socket != "" {
+		// The bans of an earlier run end too. Without the privilege, that run made none.
+		_ = Stopped{cfg}.endEnforcement(!cfg.Nftables)
 	}
 	var filter kernel.Filter
 	if fw != nil {

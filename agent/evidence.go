@@ -4,13 +4,14 @@ import (
 	"errors"
 	"io/fs"
 
+	"spoofwall/agent/config"
 	"spoofwall/agent/ledger"
 )
 
-// SavedEvidence returns what the daemon of a state directory has learnt about
+// SavedEvidence returns what the daemon of a configuration has learnt about
 // whom not to ban. Where none has run, there is none.
-func SavedEvidence(stateDir string) (ledger.Evidence, error) {
-	evidence, err := ledger.ReadEvidence(statePath(stateDir, false))
+func SavedEvidence(cfg *config.Config) (ledger.Evidence, error) {
+	evidence, err := ledger.ReadEvidence(statePath(cfg.StateDir, cfg.DryRun))
 	if errors.Is(err, fs.ErrNotExist) {
 		return ledger.Evidence{}, nil
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"spoofwall/agent/config"
 	"spoofwall/agent/health"
 	"spoofwall/agent/input/follow"
@@ -35,9 +37,9 @@ func statePath(stateDir string, dryRun bool) string {
 type place struct{ dir, banLog, socket string }
 
 // claimPlace locks the state directory. A dry run uses one only if it was named
-// and is free; otherwise it works in a temporary one, and takes no commands.
+// or the configuration asks for the dry run, and is free; otherwise it works in a temporary one, and takes no commands.
 func (d *Daemon) claimPlace(cfg *config.Config) (place, error) {
-	named := cfg.StateDir != config.DefaultStateDir
+	named := cfg.StateDir != config.DefaultStateDir || cfg.DryRun && unix.Access(cfg.StateDir, unix.W_OK) == nil
 	if !d.opts.DryRun || named && !isRunning(cfg) {
 		lock, err := state.Lock(cfg.StateDir)
 		if err == nil {

@@ -98,7 +98,7 @@ func (p *Pipeline) apply(s Inputs) cases.Settings {
 	now, _ := p.Ledger.Now()
 	cfg := s.Config
 	settings := cases.Settings{Verify: cfg.Verification(), Lists: s.Lists, Guards: cfg.Guards(s.Lists, s.Own, now),
-		DenyFiles: len(cfg.DenyFiles) > 0, OtherEnforcer: cfg.EnforcedElsewhere()}
+		ObserveSites: cfg.ObserveSites, DenyFiles: len(cfg.DenyFiles) > 0, OtherEnforcer: cfg.EnforcedElsewhere()}
 	p.current.Store(&applied{s, cfg.Sifting(s.Lists), cfg.GuardsEnd(now)})
 	return settings
 }

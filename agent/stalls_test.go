@@ -81,7 +81,7 @@ func TestASyncThatHangsHoldsUpNoBan(t *testing.T) {
 		release := make(chan struct{})
 		defer close(release)
 		w.request(ip("203.0.113.1"), googlebot)
-		w.disk.fault.Store(new(func() error { <-release; return nil }))
+		w.disk.fault.Store(new(func() error { <-release; return os.ErrClosed }))
 		go w.pipeline.Checkpoint(nil, false)
 		w.wait(time.Second)
 		if w.disk.calls.Load() != 1 {

@@ -72,6 +72,10 @@ func (s Stopped) Cleanup(keepTable bool) error {
 		}
 		defer lock.Close()
 	}
+	return s.endEnforcement(keepTable)
+}
+
+func (s Stopped) endEnforcement(keepTable bool) error {
 	err := errors.Join(denyfile.Empty(s.Config.MirroredFiles()), banfiles.Empty(s.Config.BanFiles))
 	if keepTable {
 		return err

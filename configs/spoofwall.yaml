@@ -33,6 +33,12 @@
 #    note: SEO audit
 #    until: 2030-01-31
 
+# With true, everything is decided and recorded, but nobody is banned or refused.
+#dry_run: false
+
+# Sites whose impostors are only observed.
+#observe_sites: [staging.example.com, "*.dev.example.com"]
+
 # Recursive resolvers, tried in order. With none, those of /etc/resolv.conf.
 #resolvers: [127.0.0.1, "[::1]:5353"]
 #dns_timeout: 2s

@@ -24,9 +24,10 @@ const tickEvery = 250 * time.Millisecond
 
 // Settings are what the cases need of the configuration and lists. They never change.
 type Settings struct {
-	Verify verify.Settings
-	Lists  ranges.Snapshot
-	Guards *policy.Ranges
+	Verify       verify.Settings
+	Lists        ranges.Snapshot
+	Guards       *policy.Ranges
+	ObserveSites []string
 	// DenyFiles is true if a web server enforces the bans after a reload, and
 	// OtherEnforcer if anything but this kernel does.
 	DenyFiles, OtherEnforcer bool
@@ -80,7 +81,7 @@ func New(ctx context.Context, settings Settings, opts Options) *Cases {
 }
 
 func (c *Cases) adopt(s Settings) (before *inForce) {
-	return c.current.Swap(&inForce{s, &Judge{Rules: s.Verify.Rules, Lists: s.Lists, Gate: c.ledger.SetRanges(s.Guards)}})
+	return c.current.Swap(&inForce{s, &Judge{Rules: s.Verify.Rules, Lists: s.Lists, Gate: c.ledger.SetRanges(s.Guards), ObserveSites: s.ObserveSites}})
 }
 
 // Judge returns the rules and guards in force.

@@ -174,7 +174,7 @@ func (c *Cases) reopen(r *record.Record) {
 
 // resume makes a claim a waiting case, unless it has an open one.
 func (c *Cases) resume(claim record.Claim, requests policy.Count) *claimCase {
-	k := &claimCase{claim: claim, requests: requests}
+	k := &claimCase{claim: claim, requests: requests, siteObserves: c.Judge().Observes(claim.Site.Name)}
 	if open := c.docket.open[k.key()]; open != nil {
 		return open
 	}

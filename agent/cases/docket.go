@@ -25,17 +25,22 @@ const (
 	maxSettled = 50_000
 )
 
+// caseKey keeps the requests that can only be observed apart from those that can be banned.
 type caseKey struct {
-	addr       netip.Addr
-	robot      string
-	fromHeader bool
+	addr                     netip.Addr
+	robot                    string
+	fromHeader, siteObserves bool
 }
 
 func (k caseKey) String() string {
+	name := k.addr.String() + " " + k.robot
 	if k.fromHeader {
-		return k.addr.String() + " " + k.robot + " header"
+		name += " header"
 	}
-	return k.addr.String() + " " + k.robot
+	if k.siteObserves {
+		name += " observed"
+	}
+	return name
 }
 
 type phase uint8
@@ -51,6 +56,8 @@ const (
 type claimCase struct {
 	claim    record.Claim // the first request, with the time of the latest
 	requests policy.Count // kept only for a rule that counts them
+
+	siteObserves bool // as it was when the case was opened
 
 	phase   phase
 	due     time.Time // when to try again, or when a settled decision runs out; monotonic
@@ -71,7 +78,9 @@ type claimCase struct {
 	fromHeader   bool // its log has since turned out to take the address from a header
 }
 
-func (k *claimCase) key() caseKey { return caseKey{k.claim.Addr, k.claim.Robot, k.claim.FromHeader} }
+func (k *claimCase) key() caseKey {
+	return caseKey{k.claim.Addr, k.claim.Robot, k.claim.FromHeader, k.siteObserves}
+}
 
 // count adds a request.
 func (k *claimCase) count(unix int64, rule *rules.Rule) {

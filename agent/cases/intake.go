@@ -83,7 +83,7 @@ func isTooOld(unix int64, now time.Time) bool {
 }
 
 func (c *Cases) observe(hit *record.Hit, stalled bool, now, steady time.Time) {
-	key, rule := caseKey{hit.Addr, hit.Robot.Name, hit.FromHeader}, hit.Robot.Rule()
+	key, rule := caseKey{hit.Addr, hit.Robot.Name, hit.FromHeader, c.Judge().Observes(hit.Site.Name)}, hit.Robot.Rule()
 	k, known := c.docket.settled.Get(key)
 	// Most claims are a genuine crawler's, which no ban can cover.
 	if known && k.decision == record.Allow && c.docket.answers(k, steady) {
@@ -102,7 +102,7 @@ func (c *Cases) observe(hit *record.Hit, stalled bool, now, steady time.Time) {
 		return
 	}
 	if !known {
-		k = new(claimCase)
+		k = &claimCase{siteObserves: key.siteObserves}
 	}
 	k.count(hit.Unix, rule)
 	nowReached := k.held == record.BelowThreshold && k.reached(rule)

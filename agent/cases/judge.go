@@ -2,7 +2,9 @@ package cases
 
 import (
 	"net/netip"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"spoofwall/agent/identity/ranges"
@@ -18,6 +20,18 @@ type Judge struct {
 	Rules *rules.Set
 	Lists ranges.Snapshot
 	Gate  policy.Gate
+	// ObserveSites are the patterns of the sites whose impostors are only observed.
+	ObserveSites []string
+}
+
+// Observes reports whether a site's impostors are only observed. A name stands
+// for its www too.
+func (j *Judge) Observes(site string) bool {
+	return slices.ContainsFunc(j.ObserveSites, func(pattern string) bool {
+		pattern, name := strings.ToLower(pattern), strings.ToLower(site)
+		fits, _ := path.Match(pattern, name) // The configuration has checked it.
+		return fits || record.SiteNamed(pattern).Group == record.SiteNamed(name).Group
+	})
 }
 
 // Recall returns what is already known from DNS about an address, and whether
@@ -64,7 +78,8 @@ func (j *Judge) Decide(c *record.Claim, robot *rules.Robot, dns verify.Lookup, h
 		j.Crawled(&c.Site, min(c.Unix, now.Unix()))
 	}
 	decision, held := policy.Decide(identity, policy.Situation{
-		Guard: guard, RuleBans: robot.Bans(), FromHeader: c.FromHeader, Reached: h.Reached, DryRun: h.DryRun})
+		Guard: guard, RuleBans: robot.Bans(), SiteObserves: j.Observes(c.Site.Name),
+		FromHeader: c.FromHeader, Reached: h.Reached, DryRun: h.DryRun})
 
 	r := record.Record{
 		Time: record.Stamp(now), Event: record.Event(decision.String()), IP: c.Addr, Proxy: c.Proxy, Site: c.Site.Name, Log: c.Log,

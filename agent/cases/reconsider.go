@@ -51,7 +51,7 @@ func (c *Cases) reconsiderBans(rulesToo bool) {
 
 func (j *Judge) stillBans(r *record.Record) bool {
 	robot := j.Rules.Robot(r.Robot)
-	return robot != nil && robot.Bans() && !robot.Rule().Excepts(r.UserAgent)
+	return robot != nil && robot.Bans() && !j.Observes(r.Site) && !robot.Rule().Excepts(r.UserAgent)
 }
 
 // fingerprint changes when a lookup could end otherwise: with the resolvers and host masks.

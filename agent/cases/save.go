@@ -31,8 +31,13 @@ func (c *Cases) restore() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, c.shift = c.ledger.Now()
-	for _, saved := range ledger.NotesOf[savedCase](c.ledger, state.Claim).All() {
-		c.resume(saved.Claim, saved.Times).saved = true
+	notes := ledger.NotesOf[savedCase](c.ledger, state.Claim)
+	for name, saved := range notes.All() {
+		k := c.resume(saved.Claim, saved.Times)
+		k.saved = k.saved || k.key().String() == name
+		if k.key().String() != name {
+			notes.Delete(name) // Its site is observed now, or no longer.
+		}
 	}
 	c.restoreProbation()
 }

@@ -168,7 +168,7 @@ func (a *app) unbanCommand() *cobra.Command {
 		Short: "Lift bans by hand",
 		Long: `Lift the bans on addresses, on everything in a prefix, or all. It works with the
 daemon stopped too. Only a new request can get an address banned again; to keep
-it from that, put it under "allow" in the configuration.` + exitCodes("none of them is banned now", "failed"),
+it from that, use "spoofwall allow".` + exitCodes("none of them is banned now", "failed"),
 		Example: `  sudo spoofwall unban 203.0.113.7
   sudo spoofwall unban --all`,
 		RunE: func(cmd *cobra.Command, args []string) error {

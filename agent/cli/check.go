@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	var filesOnly bool
+	var filesOnly, all bool
 	cmd := &cobra.Command{
 		Use:   "check [LOG...]",
 		Short: "Check the configuration, the rules and the surroundings",
@@ -32,6 +32,9 @@ lists, nftables and the fleet. It changes no ban.` + exitCodes("nothing failed, 
 				lists := refresh(cmd.Context(), a.listStore(cfg, false), true)
 				findings = append(findings, check.Surroundings(cmd.Context(), cfg, lists)...)
 			}
+			if !all && !a.json {
+				findings = check.Summarise(findings)
+			}
 			for _, f := range findings {
 				if a.json {
 					a.printJSON(f)
@@ -47,6 +50,7 @@ lists, nftables and the fleet. It changes no ban.` + exitCodes("nothing failed, 
 		},
 	}
 	cmd.Flags().BoolVar(&filesOnly, "files-only", false, "check the files, and not the surroundings")
+	cmd.Flags().BoolVar(&all, "all", false, "show a line for every log, however many there are")
 	a.formatFlag(cmd)
 	return cmd
 }

@@ -124,7 +124,7 @@ search crawler by DNS and published lists, and drops only the proven impostors.`
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Protect:", []*cobra.Command{a.runCommand(), a.statusCommand(), a.bansCommand(), a.banCommand(), a.unbanCommand(), a.reloadCommand(), a.cleanupCommand()}},
+		{"Protect:", []*cobra.Command{a.runCommand(), a.statusCommand(), a.bansCommand(), a.banCommand(), a.unbanCommand(), a.allowCommand(), a.reloadCommand(), a.cleanupCommand()}},
 		{"Investigate:", []*cobra.Command{a.scanCommand(), a.verifyCommand(), a.explainCommand(), a.historyCommand()}},
 		{"Tune:", []*cobra.Command{a.checkCommand(), a.rulesCommand(), a.listsCommand()}},
 	} {

@@ -93,7 +93,7 @@ func (a *app) examiner(ctx context.Context) (*scan.Examiner, error) {
 	if err != nil {
 		return nil, err
 	}
-	evidence, err := agent.SavedEvidence(cfg.StateDir)
+	evidence, err := agent.SavedEvidence(cfg)
 	if errors.Is(err, fs.ErrPermission) {
 		a.warnf("the state in %s is closed to you, so the daemon may know more, and spare an address that is dropped here; run with sudo to use it", cfg.StateDir)
 	} else if err != nil {

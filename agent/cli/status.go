@@ -10,17 +10,20 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"spoofwall/agent/health"
 	"spoofwall/agent/review/report"
 	"spoofwall/agent/serve/control"
 	"spoofwall/rules/syntax"
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	return &cobra.Command{
+	var all bool
+	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the running daemon's health",
 		Long: `Show what the daemon reads, what it has decided since it started, and what is
-wrong. Minor warnings, under which it still does its job, leave it healthy.` + exitCodes("healthy", "unhealthy", "the daemon is not running"),
+wrong. Minor warnings, under which it still does its job, leave it healthy.
+Of many logs, only those with a problem are shown.` + exitCodes("healthy", "unhealthy", "the daemon is not running"),
 		Example: `  sudo spoofwall status
   sudo spoofwall status --json`,
 		Args: cobra.NoArgs,
@@ -34,7 +37,7 @@ wrong. Minor warnings, under which it still does its job, leave it healthy.` + e
 			if a.json {
 				a.printJSON(s)
 			} else {
-				printStatus(a.out, &s)
+				printStatus(a.out, &s, all)
 			}
 			if !s.Healthy {
 				return exitError{code: exitFailed}
@@ -42,6 +45,8 @@ wrong. Minor warnings, under which it still does its job, leave it healthy.` + e
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&all, "all", false, "show every log and every warning")
+	return cmd
 }
 
 func ago(t time.Time) string {
@@ -51,7 +56,7 @@ func ago(t time.Time) string {
 	return syntax.FormatDuration(max(time.Since(t), time.Second)) + " ago"
 }
 
-func printStatus(out *report.Terminal, s *control.Status) {
+func printStatus(out *report.Terminal, s *control.Status, all bool) {
 	style, health := report.Green, "healthy"
 	if !s.Healthy {
 		style, health = report.Red, "NOT healthy"
@@ -69,21 +74,8 @@ func printStatus(out *report.Terminal, s *control.Status) {
 	if f := s.Fleet; f != nil {
 		out.Linef(report.Plain, "Fleet, as %s: %d sent, %d received, %d refused by guards, %d malformed.", f.Name, f.Sent, f.Received, f.Refused, f.Malformed)
 	}
-	for _, w := range s.Warnings {
-		out.Linef(report.Plain, "")
-		if w.Minor {
-			out.Linef(report.Yellow, "Minor warning: %s", w.Name)
-		} else {
-			out.Linef(report.Red, "Warning: %s", w.Name)
-		}
-		out.Linef(report.Plain, "  %s", w.Detail)
-		out.Linef(report.Plain, "  Remedy: %s", w.Remedy)
-	}
-
-	section(out, s.Sources, []string{"LOG", "FORMAT", ">LINES", ">UNPARSED", ">CLAIMS", ">TOO OLD", ">LAG"}, func(src control.Source) []string {
-		return []string{src.Name, cmp.Or(src.Format, "-"), report.Number(src.Lines), report.Number(src.Unparsed),
-			report.Number(src.Claims), report.Number(src.TooOld), humanize.IBytes(uint64(src.Lag)), src.Error}
-	})
+	printWarnings(out, s.Warnings, all)
+	printSources(out, s.Sources, all)
 	section(out, s.Claims, []string{"DECISION", "IDENTITY", "REASON", ">COUNT"}, func(c control.Count) []string {
 		return []string{c.Decision.String(), c.Identity.String(), string(c.Reason), report.Number(c.Count)}
 	})
@@ -111,4 +103,52 @@ func section[T any](out *report.Terminal, items []T, headings []string, row func
 	}
 	out.Linef(report.Plain, "")
 	out.Table(headings, rows)
+}
+
+// Past these, logs and warnings of one name are summed up unless all are asked for.
+const (
+	manyLogs     = 10
+	manyWarnings = 3
+)
+
+func printWarnings(out *report.Terminal, warnings []health.Warning, all bool) {
+	total, shown := map[string]int{}, map[string]int{}
+	for _, w := range warnings {
+		total[w.Name]++
+	}
+	for _, w := range warnings {
+		shown[w.Name]++
+		if shown[w.Name] > manyWarnings && !all {
+			continue
+		}
+		out.Linef(report.Plain, "")
+		if w.Minor {
+			out.Linef(report.Yellow, "Minor warning: %s", w.Name)
+		} else {
+			out.Linef(report.Red, "Warning: %s", w.Name)
+		}
+		out.Linef(report.Plain, "  %s", w.Detail)
+		out.Linef(report.Plain, "  Remedy: %s", w.Remedy)
+		if more := total[w.Name] - manyWarnings; shown[w.Name] == manyWarnings && more > 0 && !all {
+			out.Linef(report.Plain, "  There are %s more of this kind; --all shows them.", report.Number(more))
+		}
+	}
+}
+
+func printSources(out *report.Terminal, sources []control.Source, all bool) {
+	if len(sources) > manyLogs && !all {
+		var sum control.Source
+		for _, src := range sources {
+			sum.Lines, sum.Unparsed, sum.Claims, sum.Lag = sum.Lines+src.Lines, sum.Unparsed+src.Unparsed, sum.Claims+src.Claims, sum.Lag+src.Lag
+		}
+		troubled := slices.DeleteFunc(slices.Clone(sources), func(src control.Source) bool { return src.Error == "" && src.Unparsed+src.TooOld == 0 })
+		out.Linef(report.Plain, "")
+		out.Linef(report.Plain, "Logs: %s, %s with a problem; %s, %s unparsed, %s, %s behind. --all shows each.", report.Number(len(sources)),
+			report.Number(len(troubled)), report.Count(sum.Lines, "line"), report.Number(sum.Unparsed), report.Count(sum.Claims, "claim"), humanize.IBytes(uint64(sum.Lag)))
+		sources = troubled[:min(len(troubled), manyLogs)]
+	}
+	section(out, sources, []string{"LOG", "FORMAT", ">LINES", ">UNPARSED", ">CLAIMS", ">TOO OLD", ">LAG"}, func(src control.Source) []string {
+		return []string{src.Name, cmp.Or(src.Format, "-"), report.Number(src.Lines), report.Number(src.Unparsed),
+			report.Number(src.Claims), report.Number(src.TooOld), humanize.IBytes(uint64(src.Lag)), src.Error}
+	})
 }

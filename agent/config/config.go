@@ -12,6 +12,7 @@ import (
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/input/webserver"
 	"spoofwall/agent/output/denyfile"
+	"spoofwall/agent/serve/control"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"
 )
@@ -31,6 +32,8 @@ type Config struct {
 	WebServers     []WebServer   `key:"web_servers" doc:"The web servers' configurations to read. By default, those in the usual places."`
 	Ports          []Port        `key:"ports" doc:"The TCP and UDP ports that a banned address loses."`
 	Allow          []Allow       `key:"allow" doc:"Addresses that are never banned."`
+	DryRun         bool          `key:"dry_run" doc:"Decide and record, but ban and refuse nobody."`
+	ObserveSites   []string      `key:"observe_sites" doc:"Sites whose impostors are only observed: names, patterns such as \"*.example.com\", or the paths of logs."`
 	Resolvers      []Resolver    `key:"resolvers" doc:"Recursive resolvers, tried in order. With none, those of /etc/resolv.conf."`
 	DNSTimeout     time.Duration `key:"dns_timeout" doc:"How long one query may take."`
 	Offline        bool          `key:"offline" doc:"Download no lists."`
@@ -53,6 +56,7 @@ type Config struct {
 	// Files are the user's files that were read.
 	Files []string
 
+	allowances     []control.Allowance // from "spoofwall allow"
 	fromResolvConf bool
 	findsLogs      bool // the found logs are followed, beside any in Logs
 	findsServers   bool // the same for WebServers

@@ -58,6 +58,7 @@ func Load(flags Flags) (*Config, error) {
 	c.checkSources(&problems)
 	c.applyFlags(flags, &problems)
 	c.check(&problems)
+	c.readAllowances(&problems)
 
 	userRules := c.read(&problems, ruleFiles(filepath.Join(filepath.Dir(path), "rules"), &problems)...)
 	c.Rules = rules.Load(append(shipped("rules/*.yaml"), userRules...), &problems)
@@ -265,11 +266,16 @@ func (c *Config) check(problems *syntax.Problems) {
 		problems.Add(at("metrics"), "metrics takes HOST:PORT, as in 127.0.0.1:9474")
 	}
 	c.Fleet.check(problems)
+	for _, site := range c.ObserveSites {
+		if _, err := filepath.Match(site, ""); err != nil || strings.Contains(site, "://") {
+			problems.Add(at("observe_sites"), "%q is not a site; write it as shop.example.com or \"*.example.com\"", site)
+		}
+	}
 	c.checkGate(problems)
 	if !c.ReadLogs && c.Fleet.Redis == "" && !c.HasGate() {
 		problems.Add(at("read_logs"), "with no logs and no fleet there is nothing to ban; set gate or fleet.redis, or remove read_logs")
 	}
-	if !c.Nftables && !c.EnforcedElsewhere() {
+	if !c.Nftables && !c.DryRun && !c.EnforcedElsewhere() {
 		problems.Add(at("nftables"), "nothing would enforce a ban; set gate, ban_files, deny_files or fleet.redis, or use --dry-run")
 	}
 }
@@ -293,7 +299,7 @@ func (c *Config) NeedsRestart(next *Config) error {
 	for key, same := range map[string]bool{
 		"state_dir": c.StateDir == next.StateDir, "ban_log": c.BanLog == next.BanLog,
 		"control_socket": c.ControlSocket == next.ControlSocket, "metrics": c.Metrics == next.Metrics,
-		"gate": c.Gate == next.Gate, "ban_files": c.BanFiles == next.BanFiles,
+		"dry_run": c.DryRun == next.DryRun, "gate": c.Gate == next.Gate, "ban_files": c.BanFiles == next.BanFiles,
 		"nftables": c.Nftables == next.Nftables, "fleet": c.Fleet.identity() == next.Fleet.identity(),
 	} {
 		if !same {

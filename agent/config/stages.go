@@ -114,10 +114,8 @@ func (c *Config) listings(lists ranges.Snapshot, own []netip.Addr, now time.Time
 		add(record.CDN, cdn.Name, lists.Union(cdn.Networks).Ranges()...)
 		addLists(record.CDN, cdn.Name, cdn.Lists)
 	}
-	for _, entry := range c.Allow {
-		if entry.Active(now) {
-			add(record.AllowList, entry.Note, netipx.RangeOfPrefix(entry.Address))
-		}
+	for entry := range c.allowed(now) {
+		add(record.AllowList, entry.Note, netipx.RangeOfPrefix(entry.Target))
 	}
 	for _, rule := range c.Rules.Rules {
 		for _, class := range rule.Classes {
@@ -133,7 +131,7 @@ func (c *Config) listings(lists ranges.Snapshot, own []netip.Addr, now time.Time
 
 // GuardsEnd is when the next entry of the allow list ends, or zero.
 func (c *Config) GuardsEnd(now time.Time) (first time.Time) {
-	for _, entry := range c.Allow {
+	for entry := range c.allowed(now) {
 		if entry.Until.After(now) && (first.IsZero() || entry.Until.Before(first)) {
 			first = entry.Until
 		}

@@ -13,6 +13,8 @@ type Situation struct {
 	Guard Guard
 	// RuleBans is true if the rule asks for a ban on this robot's impostors.
 	RuleBans bool
+	// SiteObserves is true if the admin wants the site only observed.
+	SiteObserves bool
 	// FromHeader is true if the log took the address from a request header.
 	FromHeader bool
 	// Reached is true once the rule's number of requests fell within its window.
@@ -31,6 +33,8 @@ func Decide(identity record.Identity, s Situation) (record.Decision, record.Reas
 		return record.Wait, ""
 	case !s.RuleBans:
 		return record.Observe, record.RuleObserves
+	case s.SiteObserves:
+		return record.Observe, record.SiteObserves
 	case s.FromHeader:
 		return record.Observe, record.HeaderAddress
 	case !s.Reached:

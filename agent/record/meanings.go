@@ -41,7 +41,7 @@ var meanings = map[Reason]Meaning{
 	OwnAddress:      {"this host's own addresses and its resolvers are never banned", "test from another machine"},
 	TrustedProxy:    {"trusted proxies are never banned", "log X-Forwarded-For, so that the client behind it is seen"},
 	CDN:             {"CDNs and load balancers are never banned", "set trusted_proxies and deny_files to act on the client behind it"},
-	AllowList:       {"the address is on the allow list", "remove it from allow"},
+	AllowList:       {"the address is on the allow list", `see "spoofwall allow"`},
 	CrawlerList:     {"the address is in a crawler's published list", ""},
 	OperatorNetwork: {"the address is in an operator's own network", ""},
 	Proven:          {"the address was proven to be an operator's within the last seven days", ""},
@@ -49,6 +49,7 @@ var meanings = map[Reason]Meaning{
 	SharedAddress:   {"many people share the address", `if it is your proxy, set trusted_proxies; "spoofwall ban" still works`},
 
 	RuleObserves:   {"the rule only observes", `set "on_impostor: ban" in the operator's rule file`},
+	SiteObserves:   {"the site is only observed", "take it out of observe_sites"},
 	HeaderAddress:  {"the log takes the address from a request header, which anyone can forge", "log the connection's peer, and set trusted_proxies"},
 	BelowThreshold: {"it has made fewer requests than the rule allows", ""},
 	DryRun:         {"this is a dry run", ""},

@@ -44,6 +44,7 @@ const (
 // Why an impostor is only observed.
 const (
 	RuleObserves   Reason = "rule-observes"
+	SiteObserves   Reason = "site-observes"
 	HeaderAddress  Reason = "address-from-header"
 	BelowThreshold Reason = "below-threshold"
 	DryRun         Reason = "dry-run"

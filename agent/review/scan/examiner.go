@@ -52,8 +52,9 @@ func New(ctx context.Context, cfg *config.Config, lists ranges.Snapshot, exchang
 	}
 	return &Examiner{
 		Config: cfg, sifting: cfg.Sifting(lists),
-		Judge: &cases.Judge{Rules: cfg.Rules, Lists: lists, Gate: policy.Gate{Ranges: cfg.Guards(lists, hostAddrs, time.Now()), Proofs: new(policy.Proofs), Traffic: policy.NewTraffic()}},
-		ctx:   ctx, verifier: verify.New(ctx, cfg.Verification(), verify.Options{Exchange: exchange}),
+		Judge: &cases.Judge{Rules: cfg.Rules, Lists: lists, ObserveSites: cfg.ObserveSites,
+			Gate: policy.Gate{Ranges: cfg.Guards(lists, hostAddrs, time.Now()), Proofs: new(policy.Proofs), Traffic: policy.NewTraffic()}},
+		ctx: ctx, verifier: verify.New(ctx, cfg.Verification(), verify.Options{Exchange: exchange}),
 		lookups: map[question]*verify.Lookup{}, headerLogs: map[string]bool{},
 	}, nil
 }

@@ -133,5 +133,8 @@ func (s *scanner) count(b *batch) {
 			s.ask(hit.Addr, hit.Robot) // DNS works while the reading goes on.
 		}
 		e.add(hit)
+		if s.Judge.Observes(e.claim.Site.Name) && !s.Judge.Observes(hit.Site.Name) {
+			e.claim.Site = *hit.Site // One request to a site that bans is enough.
+		}
 	}
 }

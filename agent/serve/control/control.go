@@ -43,6 +43,8 @@ type Daemon interface {
 	Ban(ctx context.Context, req BanRequest) (record.Record, error)
 	// Unban returns the targets that were lifted.
 	Unban(req UnbanRequest) ([]netip.Prefix, error)
+	// Allow changes the allow list, or with an empty request returns it.
+	Allow(ctx context.Context, req AllowRequest) ([]Allowance, error)
 	Reload() error
 	// Lists describes the lists, after downloading them all if update is set.
 	Lists(ctx context.Context, update bool) ([]List, error)
@@ -60,6 +62,7 @@ func Handler(d Daemon) http.Handler {
 	handle(mux, "reload", func(context.Context, struct{}) (struct{}, error) { return struct{}{}, d.Reload() })
 	handle(mux, "ban", d.Ban)
 	handle(mux, "unban", func(_ context.Context, req UnbanRequest) ([]netip.Prefix, error) { return d.Unban(req) })
+	handle(mux, "allow", d.Allow)
 	handle(mux, "lists", d.Lists)
 	mux.HandleFunc("POST /bans", func(w http.ResponseWriter, _ *http.Request) {
 		if d.Bans(w) != nil {
