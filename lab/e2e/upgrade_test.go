@@ -60,8 +60,6 @@ func (s *server) inheritReleasedFiles() {
 	s.t.Helper()
 	s.must(os.Remove(s.Path("access.log")))
 	s.must(os.CopyFS(s.Dir, os.DirFS("testdata/released")))
-	// Half of the crowd moves elsewhere, or the log would teach the shared address anew.
-	s.must(s.Write("access.log", strings.Replace(s.read("access.log"), "198.18.0.4 ", "198.18.0.9 ", 6)))
 	by := time.Since(releasedStop).Truncate(time.Second) - time.Minute
 	lists, err := filepath.Glob(s.Path("state/lists/*.json"))
 	s.must(err)
@@ -75,6 +73,8 @@ func (s *server) inheritReleasedFiles() {
 	moved := strings.NewReplacer(releasedDir, s.Dir, url.QueryEscape(releasedDir), url.QueryEscape(s.Dir),
 		`%2345%3A5 `, fmt.Sprintf(`%%23%d%%3A%d `, access.Dev, access.Ino),
 		`"device":45,"inode":5,`, fmt.Sprintf(`"device":%d,"inode":%d,`, access.Dev, access.Ino),
+		// The shared address becomes one that the old log cannot teach anew.
+		"shared 198.18.0.4 ", "shared 198.18.0.9 ",
 		`{"inode":11,`, fmt.Sprintf(`{"inode":%d,`, banLog.Ino))
 	s.must(s.Write("state/state", resum(moved.Replace(s.read("state/state")))))
 }
@@ -83,7 +83,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	s := install(t)
 	s.inheritReleasedFiles()
 	s.must(s.Host.ServeWeb(s.Path("access.log"), 80))
-	struck, byHand, fromFleet, shared, undecided := numbered(1), numbered(2), numbered(3), numbered(4), numbered(5)
+	struck, byHand, fromFleet, shared, undecided := numbered(1), numbered(2), numbered(3), numbered(9), numbered(5)
 	inNetwork := client{addr: ip("2001:db8:d::99")}
 	oldLog, old := s.read("state/bans.jsonl"), s.records()
 	// From here on, only the saved proof speaks for this crawler.
