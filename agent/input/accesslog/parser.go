@@ -7,6 +7,10 @@ import (
 	"slices"
 )
 
+// maxKeptAgent is the longest User-Agent whose buffer is used again. A parser
+// lives as long as its log, so a huge one would otherwise be held for good.
+const maxKeptAgent = 16 << 10
+
 // Parser reads the lines of one file, in order. It is not safe for concurrent use.
 type Parser struct {
 	format *Format
@@ -74,11 +78,13 @@ func (p *Parser) finish(r *Request) {
 	switch agent := r.raw(roleAgent); {
 	case absent(agent):
 		r.UserAgent = nil
-	case r.escape.usedIn(agent):
+	case !r.escape.usedIn(agent):
+		r.UserAgent = agent
+	case len(agent) > maxKeptAgent:
+		r.UserAgent = r.escape.decodeAgent(nil, agent)
+	default:
 		p.agent = r.escape.decodeAgent(p.agent[:0], agent)
 		r.UserAgent = p.agent
-	default:
-		r.UserAgent = agent
 	}
 }
 

@@ -171,3 +171,15 @@ func TestTimeWithoutZoneIsLocal(t *testing.T) {
 		}
 	}
 }
+
+func TestHugeUserAgentIsNotKept(t *testing.T) {
+	p := newParser(t, Spec{})
+	padding := strings.Repeat("a", 1<<20)
+	r := mustParse(t, p, strings.Replace(plain, "Googlebot", `Googlebot\x22`+padding, 1))
+	if string(r.UserAgent) != `Googlebot"`+padding {
+		t.Errorf("got a User-Agent of %d bytes that starts with %.20q", len(r.UserAgent), r.UserAgent)
+	}
+	if cap(p.agent) > 2*maxKeptAgent {
+		t.Errorf("the parser keeps %d bytes", cap(p.agent))
+	}
+}
