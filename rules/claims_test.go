@@ -23,6 +23,7 @@ func TestVariantsOfAClaim(t *testing.T) {
 		{"bingbot-2.0", "bingbot"},
 		{"Googlebot-Image1.0", "Googlebot-Image"},
 		{googlebot + " gwene.org", "Googlebot"},
+		{"gwene.org " + googlebot, "Googlebot"},
 		{"Googlebot-Something/1.0", google},
 		{"googlebot2", google},
 		{"AdsBot-Google-Tablet", google},

@@ -129,8 +129,8 @@ func including(rules []*Rule, rule *Rule) []*Rule {
 
 // admits reports whether the rule's exceptions leave a claim that begins at start.
 func (r *Rule) admits(userAgent []byte, start int) bool {
-	return !holdsAny(userAgent, r.Except) && !holdsAny(userAgent[:start], r.Borrowers) &&
-		(len(r.Requires) == 0 || holdsAny(userAgent, r.Requires))
+	borrowed := wordEnd(userAgent, start) == len(userAgent) && holdsAny(userAgent[:start], r.Borrowers)
+	return !borrowed && !holdsAny(userAgent, r.Except) && (len(r.Requires) == 0 || holdsAny(userAgent, r.Requires))
 }
 
 func holdsAny(userAgent []byte, texts []string) bool {

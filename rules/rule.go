@@ -27,7 +27,7 @@ type Rule struct {
 	AnyRobot       []string        `key:"any_robot" doc:"Marks of the operator's robots that no class names: the start of a name, as in \"ExampleBot*\", or a page, as in \"example.com/bots\"."`
 	Requires       []string        `key:"requires" doc:"A User-Agent is a claim only if it also holds one of these texts."`
 	Except         []string        `key:"except" doc:"A User-Agent that holds one of these texts is no claim."`
-	Borrowers      []string        `key:"borrowers" doc:"Programs that add a robot's name to their own: a User-Agent that holds one of these texts before the name is no claim."`
+	Borrowers      []string        `key:"borrowers" doc:"Programs that add a robot's name to their own: a User-Agent that holds one of these texts and ends in the bare name is no claim."`
 	ExceptHosts    []HostMask      `key:"except_hosts" doc:"Names that prove nothing, even if they fit a class's hosts."`
 	Classes        []*Class        `key:"classes,merge" doc:"Groups of robots that share one way of proof, merged by name."`
 	Examples       Examples        `key:"examples" doc:"User-Agents that \"spoofwall check\" tries."`

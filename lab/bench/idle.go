@@ -103,9 +103,11 @@ func (a *arena) serveLists() {
 				plain = append(plain, p)
 				entries = append(entries, map[string]string{"ipv6Prefix": p, "prefix": p, "ip_prefix": p, "service": "CLOUDFRONT"})
 			}
-			var body any = map[string]any{"prefixes": entries, "addresses": plain, "ipRanges": plain}
+			var body any = map[string]any{"prefixes": entries, "addresses": plain, "ipRanges": plain, "data": map[string]any{"prefixes": entries}}
 			if slices.Contains(lists[i].JSON, "@this") {
 				body = plain
+			} else if slices.Contains(lists[i].JSON, "prefixes") {
+				body = map[string]any{"prefixes": plain}
 			}
 			_ = json.NewEncoder(w).Encode(body) // The daemon reports a list that it did not get.
 		})}

@@ -42,6 +42,9 @@ const workVar = "SPOOFWALL_BENCH_DIR"
 func work(name string) string { return filepath.Join(os.Getenv(workVar), name) }
 
 func main() {
+	if socket := os.Getenv(emptyVar); socket != "" {
+		serveEmpty(socket)
+	}
 	flag.Parse()
 	if os.Getenv(workVar) == "" {
 		os.Exit(outside())
@@ -60,7 +63,7 @@ func main() {
 		run  func()
 	}{
 		{"scan", scanning}, {"throughput", throughput}, {"latency", latency}, {"flood", flood}, {"slow", slowLookups},
-		{"idle", idle}, {"files", manyFiles}, {"million", million}, {"commands", commands},
+		{"gate", gate}, {"reload", reloads}, {"idle", idle}, {"files", manyFiles}, {"million", million}, {"commands", commands},
 	} {
 		if regexp.MustCompile(*only).MatchString(part.name) {
 			fmt.Printf("\n== %s\n", part.name)

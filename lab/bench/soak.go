@@ -10,20 +10,25 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"spoofwall/lab/fakedns"
 )
 
-// soak runs steady traffic through rotations, reloads and DNS faults, and shows
+// soak runs steady traffic and questions to the gate through rotations, reloads and DNS faults, and shows
 // whether memory, goroutines and descriptors grow.
 func soak(length time.Duration) {
 	a := newArena(spoofwall, "--offline")
 	defer a.close()
-	must(a.Write("spoofwall.yaml", "metrics: 127.0.0.1:9474"))
+	must(a.Write("spoofwall.yaml", "metrics: 127.0.0.1:9474\ngate: gate.sock\nban_files: bans"))
 	must(a.Write("rules/google.yaml", "ban_times: [20s]"))
 	spoofwall.start(a)
+	asking, stopAsking := context.WithCancel(context.Background())
+	var asker sync.WaitGroup
+	var answers, refusals int
+	asker.Go(func() { answers, refusals = askAlways(asking, a.Path("gate.sock")) })
 	load := usual
 	load.impostors = 5000
 	faults := []fakedns.Fault{fakedns.Timeout, fakedns.ServFail, fakedns.DenyAll, fakedns.Refused, fakedns.WrongQuestion}
@@ -50,6 +55,9 @@ func soak(length time.Duration) {
 		a.checkInnocent()
 		time.Sleep(time.Until(start.Add(time.Duration(second) * time.Second)))
 	}
+	stopAsking()
+	asker.Wait()
+	row("the gate's answers and refusals", "%d and %d, none of a crawler", answers, refusals)
 	status := try(a.Control().Status(context.Background()))
 	row("lines written and read", "%d and %d", lines, status.Sources[0].Lines)
 	if err := a.Stop(syscall.SIGTERM); err != nil || status.Sources[0].Lines != int64(lines) {

@@ -27,8 +27,8 @@ func TestDemoShowsEachVerdictAndWhoIsDropped(t *testing.T) {
 		t.Fatalf("%v:\n%s", err, output)
 	}
 	for _, want := range []string{
-		`forged name \(203.0.113.8\)\n.*Googlebot\n.*crawl-192-0-2-1.googlebot.com\n.* 192.0.2.1\n.*does not resolve back.*\n.*banned for 15m`,
-		`DNS failing \(192.0.2.2\)\n.*\n.*SERVFAIL\n.*\n.*not banned`,
+		`forged name \(203.0.113.8\)\n.*was refused, with 403\n.*Googlebot\n.*crawl-192-0-2-1.googlebot.com\n.* 192.0.2.1\n.*does not resolve back.*\n.*banned for 15m`,
+		`DNS failing \(192.0.2.2\)\n.*was served\n.*\n.*SERVFAIL\n.*\n.*not banned`,
 		`The real YandexBot( +connects){4}`,
 		`A scraper with no name( +DROPPED){3} +connects`,
 	} {

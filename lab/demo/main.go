@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/netip"
 	"os"
 	"slices"
@@ -43,15 +44,18 @@ func run(w io.Writer, cast []client) (err error) {
 		return err
 	}
 	out.Linef(report.Plain, "spoofwall is following a web server's log, in a private network with its own DNS.")
-	out.Linef(report.Plain, "%d clients each request one page.", len(cast))
+	out.Linef(report.Plain, "%d clients each request one page. The server asks spoofwall's gate before it serves.", len(cast))
 
 	var wrong []error
 	for _, c := range cast {
-		r, err := visit(site, daemon, c)
+		status, r, err := visit(site, daemon, c)
 		if err != nil {
 			return err
 		}
-		printVerdict(out, c, r)
+		printVerdict(out, c, status, r)
+		if (status == http.StatusForbidden) != (r.Event == record.BanEvent) {
+			wrong = append(wrong, fmt.Errorf("the first request of %s was answered with %d", c.addr, status))
+		}
 		if r.Event != c.want {
 			wrong = append(wrong, fmt.Errorf("the decision on %s is %q, and should be %q", c.addr, r.Event, c.want))
 		}
@@ -86,18 +90,21 @@ func protect(site *lab.Site, cast []client) (*rig.Daemon, error) {
 		return nil, err
 	}
 	log := daemon.Path("access.log")
-	return daemon, errors.Join(server.ServeWeb(log, 80, 443), server.Echo(lab.UDP, 443), server.Echo(lab.TCP, 22), daemon.Start(log))
+	_, err = server.Serve(":80", &webServer{gate: daemon.Path("gate.sock"), daemon: daemon})
+	// A busy machine gets longer to ask DNS than the usual quarter of a second.
+	return daemon, errors.Join(err, daemon.Write("spoofwall.yaml", "gate: gate.sock\ngate_timeout: 5s"), server.Echo(lab.TCP, 443), server.Echo(lab.UDP, 443), server.Echo(lab.TCP, 22), daemon.Start(log))
 }
 
-// visit makes a client's request, and returns the ban log's record of it.
-func visit(site *lab.Site, daemon *rig.Daemon, c client) (r record.Record, err error) {
-	if err := rig.Visit(site, c.addr, c.agent); err != nil || c.want == "" {
-		return r, err
+// visit makes a client's request, and returns its status and the ban log's decision.
+func visit(site *lab.Site, daemon *rig.Daemon, c client) (status int, r record.Record, err error) {
+	status, err = rig.Get(site, c.addr, c.agent)
+	if err != nil || c.want == "" {
+		return status, r, err
 	}
 	decided := rig.Until(func() bool {
 		var records []record.Record
 		records, err = daemon.Records()
-		i := slices.IndexFunc(records, func(r record.Record) bool { return r.IP == c.addr })
+		i := slices.IndexFunc(records, func(r record.Record) bool { return r.IP == c.addr && r.Event != record.RefuseEvent })
 		if i >= 0 {
 			r = records[i]
 		}
@@ -110,7 +117,7 @@ func visit(site *lab.Site, daemon *rig.Daemon, c client) (r record.Record, err e
 	if r.Event == record.BanEvent {
 		rig.Until(func() bool { return !connects(site, c.addr) })
 	}
-	return r, err
+	return status, r, err
 }
 
 func connects(site *lab.Site, addr netip.Addr) bool {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"spoofwall/agent/record"
@@ -12,10 +13,11 @@ import (
 
 // printVerdict tells what the ban log says about a client. Only the client's
 // description comes from the demo.
-func printVerdict(out *report.Terminal, c client, r record.Record) {
+func printVerdict(out *report.Terminal, c client, status int, r record.Record) {
 	out.Linef(report.Plain, "")
 	out.Linef(report.Bold, "%s (%s)", c.who, c.addr)
 	fact := func(label, text string) { out.Linef(report.Plain, "  %-13s%s", label, text) }
+	fact("its request", map[bool]string{false: "was served", true: "was refused, with 403"}[status == http.StatusForbidden])
 	if r.Event == "" {
 		fact("claims", "to be no robot, so it is not checked")
 		return
