@@ -262,7 +262,10 @@ func (d *Daemon) becomeReady(ctx context.Context, firstAttempt <-chan struct{}) 
 		d.takeUpLists()
 	}
 	d.pipeline.Start()
-	<-d.deny.Started()
+	select {
+	case <-d.deny.Started():
+	case <-time.After(firstDownloads): // A disk that hangs must not keep the service from starting.
+	}
 	cfg := d.pipeline.Config()
 	message := "ready"
 	if d.opts.DryRun {

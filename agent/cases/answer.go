@@ -28,7 +28,20 @@ func (c *Cases) Answer(ctx context.Context, claim *record.Claim, robot *rules.Ro
 		return record.Answer{}
 	}
 
-	j, now := c.Judge(), time.Now()
+	asked, now := circumstances{c.current.Load().edition, claim.Site.Name, claim.ForwardedFor, len(bans) > 0}, time.Now()
+	if answer, ok := c.questions.recall(claim, asked, now); ok {
+		return answer
+	}
+	answer := c.judgeQuestion(ctx, claim, robot, asked, patience, now)
+	// A rule that counts requests must see every one, and a doubt may end at any moment.
+	if robot.Rule().Requests == 1 && answer.Identity != record.Unknown {
+		c.questions.remember(claim, asked, answer, now)
+	}
+	return answer
+}
+
+func (c *Cases) judgeQuestion(ctx context.Context, claim *record.Claim, robot *rules.Robot, asked circumstances, patience time.Duration, now time.Time) record.Answer {
+	j := c.Judge()
 	claim.Unix = now.Unix()
 	reached := c.countQuestion(claim, robot.Rule())
 	lookup, ask := j.Recall(claim.Addr, robot, now)
@@ -39,7 +52,7 @@ func (c *Cases) Answer(ctx context.Context, claim *record.Claim, robot *rules.Ro
 		}
 	}
 	r := j.Decide(claim, robot, lookup, Conduct{Reached: reached, DryRun: c.dryRun, Hearsay: true}, now)
-	banned := r.Decision == record.Ban || len(bans) > 0 && r.Decision == record.Observe
+	banned := r.Decision == record.Ban || asked.inBannedNetwork && r.Decision == record.Observe
 	if !banned {
 		return record.Answer{Identity: r.Identity}
 	}

@@ -50,6 +50,7 @@ type Cases struct {
 	board     *health.Board
 	verifier  *verify.Verifier
 	current   atomic.Pointer[inForce]
+	editions  atomic.Int64
 	questions *questions
 	started   chan struct{}
 
@@ -65,6 +66,7 @@ type Cases struct {
 type inForce struct {
 	Settings
 	*Judge
+	edition int64
 }
 
 // New takes up the claims that the last run left undecided, and lifts the saved
@@ -81,7 +83,7 @@ func New(ctx context.Context, settings Settings, opts Options) *Cases {
 }
 
 func (c *Cases) adopt(s Settings) (before *inForce) {
-	return c.current.Swap(&inForce{s, &Judge{Rules: s.Verify.Rules, Lists: s.Lists, Gate: c.ledger.SetRanges(s.Guards), ObserveSites: s.ObserveSites}})
+	return c.current.Swap(&inForce{s, &Judge{Rules: s.Verify.Rules, Lists: s.Lists, Gate: c.ledger.SetRanges(s.Guards), ObserveSites: s.ObserveSites}, c.editions.Add(1)})
 }
 
 // Judge returns the rules and guards in force.

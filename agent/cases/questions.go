@@ -28,6 +28,8 @@ const (
 	denialFresh  = time.Minute
 	doubtFresh   = time.Second
 	denialStands = 10 * time.Minute
+	// answerStands is how long it takes the gate to follow what the logs show of an address.
+	answerStands = time.Second
 )
 
 // questions are what is remembered for the gate. Anyone may ask it anything, so
@@ -56,6 +58,36 @@ type question struct {
 	answered chan struct{} // closed when that ends, and nil after it
 	requests policy.Count
 	recorded bool
+
+	// answer is the last one, which serves again under the same circumstances for answerStands.
+	answer     record.Answer
+	answeredAt time.Time
+	under      circumstances
+}
+
+// circumstances are all that an answer depends on, besides the address, the robot and the time.
+type circumstances struct {
+	edition         int64 // of the settings
+	site            string
+	forwardedFor    netip.Addr
+	inBannedNetwork bool
+}
+
+func (qs *questions) recall(claim *record.Claim, under circumstances, now time.Time) (record.Answer, bool) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q, known := qs.asked.Get(caseKey{addr: claim.Addr, robot: claim.Robot})
+	if !known || q.under != under || now.Sub(q.answeredAt) > answerStands || q.answeredAt.Before(qs.voidBefore) {
+		return record.Answer{}, false
+	}
+	return q.answer, true
+}
+
+func (qs *questions) remember(claim *record.Claim, under circumstances, answer record.Answer, now time.Time) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := qs.get(claim)
+	q.answer, q.answeredAt, q.under = answer, now, under
 }
 
 func newQuestions() *questions {
