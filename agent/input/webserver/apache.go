@@ -34,7 +34,9 @@ func (s *Server) readApache(tree Block, root string) {
 		inside := !slices.ContainsFunc(virtual.Args, func(address string) bool { return !isInside(address) })
 		host := r.enter(main, virtual.Block)
 		host.addresses = virtual.Args
+		before := len(s.Writers)
 		r.host(host, global, inside)
+		s.noteIfUnlogged(virtual, host.sites(), before)
 	}
 	for listen := range tree.All("listen") {
 		main.addresses = append(main.addresses, listen.Arg(0))
@@ -82,20 +84,24 @@ func (h apacheHost) format(pos Pos, text string) Format {
 	return newFormat(Apache, pos, apacheEscapes.Replace(text), "")
 }
 
-func (r apacheReader) host(host apacheHost, global Block, inside bool) {
+func (h apacheHost) sites() []string {
 	var names []string
-	for _, d := range host.names {
+	for _, d := range h.names {
 		for _, name := range d.Args {
 			names = append(names, schemeOrPort.ReplaceAllString(name, ""))
 		}
 	}
+	return siteNames(names)
+}
+
+func (r apacheReader) host(host apacheHost, global Block, inside bool) {
 	var writers []Writer
 	for _, d := range slices.Concat(host.logs, global) {
 		path, ok := r.path(d.Arg(0))
 		if strings.Contains(path, "${") {
 			r.reportOnce(problemf(d.Pos, "the log's path %.200q has a variable that is set neither by Define nor in envvars", d.Arg(0)))
 		} else if ok {
-			w := Writer{Path: path, Pos: d.Pos, Sites: siteNames(names), Format: host.format(d.Pos, d.Arg(1))}
+			w := Writer{Path: path, Pos: d.Pos, Sites: host.sites(), Format: host.format(d.Pos, d.Arg(1))}
 			w.Relayed = len(host.header) > 0 && notations[Apache].client.MatchString(w.Format.template)
 			w.local = host.localTrust()
 			writers = append(writers, w.believe(cmp.Or(host.remoteIPDoubt(inside), host.lookupDoubt(w.Format))))

@@ -63,7 +63,7 @@ func (s *Server) readNginx(tree Block, whole bool) {
 		}
 		top := nginxLevel{logs: Block{byDefault}}.enter(http.Block)
 		for server := range http.Block.All("server") {
-			r.server(server.Block, top)
+			r.server(server, top)
 		}
 		// The blocks that write these logs may be in a file that could not be read.
 		top.doubt = top.realIPDoubt()
@@ -92,7 +92,8 @@ func (r nginxReader) survey(block Block, inHTTP bool) {
 	}
 }
 
-func (r nginxReader) server(block Block, top nginxLevel) {
+func (r nginxReader) server(server *Directive, top nginxLevel) {
+	block, before := server.Block, len(r.Writers)
 	var names []string
 	for d := range block.All("server_name") {
 		names = append(names, d.Args...)
@@ -102,6 +103,10 @@ func (r nginxReader) server(block Block, top nginxLevel) {
 	listens := block.inherit(nil, "listen")
 	top.closedProxyProtocol = len(listens) > 0 && !slices.ContainsFunc(listens, func(d *Directive) bool { return !isInside(d.Arg(0)) })
 	r.block(block, top, true)
+	// A block that only redirects has nothing for an impostor.
+	if len(block.inherit(nil, "return")) == 0 {
+		r.noteIfUnlogged(server, top.sites, before)
+	}
 }
 
 func (r nginxReader) block(block Block, above nginxLevel, isServer bool) {

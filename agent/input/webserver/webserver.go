@@ -102,6 +102,8 @@ type Server struct {
 	// OtherLogs are the paths of its error logs, and of others that show no
 	// request that an access log lacks.
 	OtherLogs []string
+	// Unlogged are the sites that write no access log to a file.
+	Unlogged []Unlogged
 	// PassesOn is set if nginx hands an address that can be forged to another server.
 	PassesOn *Doubt
 	// Problems are the parts that could not be read. The rest still counts.
@@ -110,6 +112,19 @@ type Server struct {
 	relays  []relay
 	pidFile string
 	stamps  map[string]stamp
+}
+
+// Unlogged is a site whose requests are in no file.
+type Unlogged struct {
+	Site string
+	Pos  Pos // of its block
+}
+
+// noteIfUnlogged takes a block that has just been read, and how many writers there were before it.
+func (s *Server) noteIfUnlogged(block *Directive, sites []string, writersBefore int) {
+	if len(s.Writers) == writersBefore && len(sites) > 0 {
+		s.Unlogged = append(s.Unlogged, Unlogged{sites[0], block.Pos})
+	}
 }
 
 // Writer is one block of a configuration that writes to one access log.

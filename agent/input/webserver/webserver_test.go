@@ -303,3 +303,30 @@ func BenchmarkTwoHundredSites(b *testing.B) {
 		}
 	})
 }
+
+func TestSitesWithNoLogFileAreNoted(t *testing.T) {
+	for kind, text := range map[Kind]string{
+		Nginx: `http { access_log @/all.log;
+			server { server_name logged.example; }
+			server { server_name redirect.example; access_log off; return 301 /; }
+			server { server_name part.example; access_log off; location /a { access_log @/a.log; } }
+			server { server_name off.example; access_log off; }
+			server { server_name elsewhere.example; access_log syslog:server=unix:/dev/log; } }`,
+		Apache: `<VirtualHost *:80>
+			ServerName logged.example
+			CustomLog @/a.log "%h %t %{User-Agent}i"
+			</VirtualHost>
+			<VirtualHost *:80>
+			ServerName off.example
+			</VirtualHost>
+			<VirtualHost *:80>
+			ServerName elsewhere.example
+			CustomLog "|/usr/bin/logger" "%h %t %{User-Agent}i"
+			</VirtualHost>`,
+	} {
+		got := newHost(t, "main.conf", text).read(kind).Unlogged
+		if len(got) != 2 || got[0].Site != "off.example" || got[0].Pos.Line != 5 || got[1].Site != "elsewhere.example" {
+			t.Errorf("%s: got %+v", kind, got)
+		}
+	}
+}
