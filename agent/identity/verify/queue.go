@@ -7,86 +7,119 @@ import (
 
 // queue holds waiting lookups so that slow ones cannot starve the rest.
 //
-// Whoever runs a reverse zone can make all its lookups slow, so lookups are
-// grouped by network, and the network with the fewest in flight goes first.
-// Picks alternate between the newest and the oldest: a new claim does not wait
-// behind a backlog, and the backlog still drains.
+// Whoever runs a reverse zone can make all its lookups slow. So the queue is a
+// tree: it has a queue for each provider's network, and that has one for each
+// customer's, which holds the jobs. At each level the network with the fewest
+// lookups in flight goes first. Picks alternate between the newest and the
+// oldest: a new claim does not wait behind a backlog, and the backlog still drains.
 type queue struct {
-	networks map[netip.Prefix]*network
-	idle     list.List             // networks with jobs and none in flight, oldest first
-	busy     map[*network]struct{} // networks with lookups in flight
-	waiting  int
-	running  int
-	newest   bool
+	waiting, running int
+	newest           bool
+	jobs             []*job
+	parts            *parts // nil in a customer's network
+
+	parent *queue
+	prefix netip.Prefix
+	// These are its places in its parent's lists, or nil.
+	idleAt, unservedAt *list.Element
 }
 
-type network struct {
-	prefix  netip.Prefix
-	jobs    []*job
-	running int
+// parts are the networks within a queue.
+type parts struct {
+	byPrefix map[netip.Prefix]*queue
+	busy     map[*queue]struct{} // those with lookups in flight
+	idle     list.List           // the others, oldest first
+	// unserved are the idle ones that have yet to have a turn. Only they count
+	// as new, or a flood that comes back for more would bury a newcomer.
+	unserved list.List
 }
 
-func newQueue() *queue {
-	return &queue{networks: map[netip.Prefix]*network{}, busy: map[*network]struct{}{}}
-}
+func newQueue() *queue { return new(queue) }
 
 func (q *queue) push(j *job) {
-	bits := 32
+	providerBits, customerBits := 32, 48
 	if j.addr.Is4() {
-		bits = 16
+		providerBits, customerBits = 16, 24
 	}
-	prefix, _ := j.addr.Prefix(bits)
-	n := q.networks[prefix]
+	j.network = q.part(j.addr, providerBits).part(j.addr, customerBits)
+	j.network.jobs = append(j.network.jobs, j)
+	for n := j.network; n != nil; n = n.parent {
+		n.waiting++
+	}
+}
+
+// part returns the queue of the network around an address, which may be new.
+func (q *queue) part(addr netip.Addr, bits int) *queue {
+	if q.parts == nil {
+		q.parts = &parts{byPrefix: map[netip.Prefix]*queue{}, busy: map[*queue]struct{}{}}
+	}
+	prefix, _ := addr.Prefix(bits)
+	n := q.parts.byPrefix[prefix]
 	if n == nil {
-		n = &network{prefix: prefix}
-		q.networks[prefix] = n
-		q.idle.PushBack(n)
+		n = &queue{parent: q, prefix: prefix}
+		n.idleAt, n.unservedAt = q.parts.idle.PushBack(n), q.parts.unserved.PushBack(n)
+		q.parts.byPrefix[prefix] = n
 	}
-	j.queue, j.network = q, n
-	n.jobs = append(n.jobs, j)
-	q.waiting++
+	return n
 }
 
 // pop takes the next job. There must be one.
-func (q *queue) pop() *job {
+func (q *queue) pop() (j *job) {
 	q.newest = !q.newest
-	var n *network
-	switch {
-	case q.idle.Len() == 0:
-		for other := range q.busy {
-			if len(other.jobs) > 0 && (n == nil || other.running < n.running) {
-				n = other
-			}
-		}
-	case q.newest:
-		n = q.idle.Remove(q.idle.Back()).(*network)
-	default:
-		n = q.idle.Remove(q.idle.Front()).(*network)
-	}
-	var j *job
-	if last := len(n.jobs) - 1; q.newest {
-		j, n.jobs[last], n.jobs = n.jobs[last], nil, n.jobs[:last]
-	} else {
-		j, n.jobs[0], n.jobs = n.jobs[0], nil, n.jobs[1:]
-	}
-	q.busy[n] = struct{}{}
-	n.running++
 	q.running++
 	q.waiting--
+	switch last := len(q.jobs) - 1; {
+	case q.parts != nil:
+		return q.parts.pick(q.newest).pop()
+	case q.newest:
+		j, q.jobs[last], q.jobs = q.jobs[last], nil, q.jobs[:last]
+	default:
+		j, q.jobs[0], q.jobs = q.jobs[0], nil, q.jobs[1:]
+	}
 	return j
 }
 
-func (q *queue) done(j *job) {
-	n := j.network
+// pick returns the network whose turn it is, and counts it as busy.
+func (p *parts) pick(newest bool) *queue {
+	if p.idle.Len() == 0 {
+		return p.leastBusy()
+	}
+	turn := p.idle.Front()
+	if newest && p.unserved.Len() > 0 {
+		turn = p.unserved.Back()
+	}
+	n := turn.Value.(*queue)
+	p.idle.Remove(n.idleAt)
+	if n.unservedAt != nil {
+		p.unserved.Remove(n.unservedAt)
+	}
+	n.idleAt, n.unservedAt = nil, nil
+	p.busy[n] = struct{}{}
+	return n
+}
+
+func (p *parts) leastBusy() (least *queue) {
+	for n := range p.busy {
+		if n.waiting > 0 && (least == nil || n.running < least.running) {
+			least = n
+		}
+	}
+	return least
+}
+
+// done ends a lookup that was taken from this queue.
+func (q *queue) done() {
 	q.running--
-	n.running--
-	if n.running > 0 {
+	if q.parent == nil {
 		return
 	}
-	delete(q.busy, n)
-	if len(n.jobs) > 0 {
-		q.idle.PushBack(n)
-	} else {
-		delete(q.networks, n.prefix)
+	if siblings := q.parent.parts; q.running == 0 {
+		delete(siblings.busy, q)
+		if q.waiting > 0 {
+			q.idleAt = siblings.idle.PushBack(q)
+		} else {
+			delete(siblings.byPrefix, q.prefix)
+		}
 	}
+	q.parent.done()
 }

@@ -71,8 +71,7 @@ type job struct {
 	addr    netip.Addr
 	rule    *rules.Rule
 	done    func(Lookup)
-	queue   *queue
-	network *network
+	network *queue // the customer's, where it waits
 }
 
 // New returns a Verifier that works until ctx ends.
@@ -159,7 +158,7 @@ func (v *Verifier) work(j *job) {
 			by.followUp(j.rule)
 		}
 		v.mu.Lock()
-		j.queue.done(j)
+		j.network.done()
 		if v.paced == j {
 			v.paced = nil
 		}

@@ -297,6 +297,8 @@ func TestSlowLookupsStarveNobody(t *testing.T) {
 	for name, slow := range map[string]func(i int) netip.Addr{
 		"in one network":      func(i int) netip.Addr { return netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}) },
 		"in the same network": func(i int) netip.Addr { return ip(fmt.Sprintf("2001:db8::1:%x", i)) },
+		"beside the claim":    func(i int) netip.Addr { return ip(fmt.Sprintf("2001:db8:ffff:%x::1", i)) },
+		"in many networks":    func(i int) netip.Addr { return ip(fmt.Sprintf("3fff:%x::%x", i%500, i)) },
 		"in a network each":   func(i int) netip.Addr { return ip(fmt.Sprintf("3fff:%x::1", i)) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -311,6 +313,10 @@ func TestSlowLookupsStarveNobody(t *testing.T) {
 				for range 40 {
 					time.Sleep(370 * time.Millisecond)
 					start := time.Now()
+					// The flood goes on, so the claim is not simply the newest.
+					if name != "in the same network" {
+						time.AfterFunc(time.Millisecond, func() { b.Submit(slow(1), robot.Rule(), verify.NewClaim, func(verify.Lookup) {}) })
+					}
 					if got := identify(b.Verifier, robot, client6); got != "impostor no-ptr" || time.Since(start) > 500*time.Millisecond {
 						t.Fatalf("got %q after %s of the fake clock", got, time.Since(start))
 					}
