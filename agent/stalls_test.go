@@ -76,6 +76,40 @@ func TestANetworkThatFloodsLosesOnlyItsOwnPlace(t *testing.T) {
 	})
 }
 
+func TestAFloodThatDNSAnswersSlowlyHoldsUpNoBan(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.request(ip("203.0.113.1"), googlebot)
+		w.slowness.Store(int64(40 * time.Millisecond))
+		began := time.Now()
+		w.flood(cases.MaxChecking+20_000, func(i int) netip.Addr { return ip(fmt.Sprintf("2001:db8:%x:%x::1", 0xe+i>>16, i&0xffff)) })
+		w.dropsWithinASecond(impostor, began)
+	})
+}
+
+func TestABanned64CostsFewLookups(t *testing.T) {
+	inWorld(t, func(w *world) {
+		in64 := func(i int) netip.Addr { return ip(fmt.Sprintf("2001:db8:f:f::%x", i+1)) }
+		for i := range 300 {
+			w.request(in64(i), googlebot)
+		}
+		lookups := 0
+		for i := range 300 {
+			lookups += w.zone.QueriesFor(in64(i))
+		}
+		if lookups > 50 || !w.dropped(in64(299)) {
+			w.t.Errorf("%d lookups; the last address is dropped: %t", lookups, w.dropped(in64(299)))
+		}
+
+		genuine := in64(300)
+		w.zone.Host(genuine, "crawl-1.googlebot.com")
+		w.wait(time.Second)
+		w.request(genuine, googlebot)
+		if w.dropped(genuine) {
+			w.t.Error("a crawler among them did not end the ban")
+		}
+	})
+}
+
 func TestASyncThatHangsHoldsUpNoBan(t *testing.T) {
 	inWorld(t, func(w *world) {
 		release := make(chan struct{})

@@ -136,6 +136,8 @@ type world struct {
 	cfg    *config.Config
 	skew   atomic.Int64
 	dryRun bool
+	// slowness is added to every round trip.
+	slowness atomic.Int64
 
 	disk     disk
 	pipeline *agent.Pipeline
@@ -215,7 +217,7 @@ func (w *world) start() {
 	p, err := agent.NewPipeline(ctx, agent.PipelineOptions{
 		Inputs: w.inputs(), Ledger: book, Filter: w.kernel, DryRun: w.dryRun, Board: board, Log: quiet,
 		Exchange: func(ctx context.Context, network string, _ netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
-			return w.zone.Exchange(ctx, network, query, roundTrip)
+			return w.zone.Exchange(ctx, network, query, roundTrip+time.Duration(w.slowness.Load()))
 		},
 	})
 	w.must(err)

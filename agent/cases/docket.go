@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/time/rate"
 
 	"spoofwall/agent/policy"
 	"spoofwall/agent/record"
@@ -22,7 +23,11 @@ const (
 	// fewClaims is how many open claims a /24 or /48 may have and not be flooding.
 	fewClaims = 4
 
+	// A banned /64 may open bannedBurst cases at once, and then one each second.
+	bannedBurst = 16
+
 	maxSettled = 50_000
+	maxPaced   = 10_000
 )
 
 // caseKey keeps the requests that can only be observed apart from those that can be banned.
@@ -105,10 +110,10 @@ type docket struct {
 	edition int // counts the changes of the settings, which outdate settled cases
 
 	checking, waiting int
-	// firstLookups counts those that have ended, which shows whether DNS keeps up.
-	firstLookups int
-	inNetwork    map[netip.Prefix]int // open cases in each of the networks of an address
-	doubts       map[netip.Prefix]int // cases that cast doubt on each /64
+	inNetwork         map[netip.Prefix]int // open cases in each of the networks of an address
+	doubts            map[netip.Prefix]int // cases that cast doubt on each /64
+	// admitted paces the new cases of each banned /64.
+	admitted *simplelru.LRU[netip.Prefix, *rate.Limiter]
 	// closed are the saved cases that have been settled since the last save.
 	closed []caseKey
 }
@@ -116,6 +121,7 @@ type docket struct {
 func newDocket() *docket {
 	d := &docket{open: map[caseKey]*claimCase{}, inNetwork: map[netip.Prefix]int{}, doubts: map[netip.Prefix]int{}}
 	d.settled, _ = simplelru.NewLRU[caseKey, *claimCase](maxSettled, nil)
+	d.admitted, _ = simplelru.NewLRU[netip.Prefix, *rate.Limiter](maxPaced, nil)
 	return d
 }
 
@@ -137,6 +143,18 @@ func (d *docket) subnetFull(addr netip.Addr) bool {
 	return ok && d.inNetwork[subnet] >= MaxIn64
 }
 
+// admitFromBanned reports whether a banned /64 may open another case. Some are
+// judged, since one may be genuine, but its owner has addresses without end.
+func (d *docket) admitFromBanned(addr netip.Addr, steady time.Time) bool {
+	subnet, _ := record.Network(addr)
+	pace, known := d.admitted.Get(subnet)
+	if !known {
+		pace = rate.NewLimiter(1, bannedBurst)
+		d.admitted.Add(subnet, pace)
+	}
+	return pace.AllowN(steady, 1)
+}
+
 // hasRoom reports whether a queue with some limit takes a case. Past the limit,
 // a network that floods loses its own place, and the others keep theirs.
 func (d *docket) hasRoom(queued, limit int, addr netip.Addr) bool {
@@ -151,9 +169,6 @@ func (d *docket) hasRoom(queued, limit int, addr netip.Addr) bool {
 
 // move keeps the containers and counts in step with a case's phase.
 func (d *docket) move(k *claimCase, to phase) {
-	if k.phase == checking && to != checking {
-		d.firstLookups++
-	}
 	d.tally(k, -1)
 	if k.phase == settled && to != settled {
 		d.settled.Remove(k.key())

@@ -7,11 +7,12 @@ import (
 	"spoofwall/agent/record"
 )
 
-// A full queue holds up reading only while DNS keeps up, which is keepingUp
-// first lookups in patience. Nothing is lost then, and the wait is short.
+// A full queue holds up reading for no more than readingDelay in each
+// delayWindow. A burst then loses nothing, and a flood, at whatever speed DNS
+// answers it, does not keep the lines behind it waiting.
 const (
-	patience  = 250 * time.Millisecond
-	keepingUp = 250
+	readingDelay = 400 * time.Millisecond
+	delayWindow  = time.Minute
 )
 
 // Learn takes in what a block shows of who reaches each site, and how.
@@ -26,7 +27,7 @@ func (c *Cases) Learn(batch *record.Batch) {
 }
 
 // Observe takes in claims, and returns how many were too old to count. It waits
-// only before Start, and while a full queue is draining fast. Its error means
+// only before Start, and for a moment when the queue is full. Its error means
 // that the context has ended, and that it took none.
 func (c *Cases) Observe(hits []record.Hit) (tooOld int, err error) {
 	if len(hits) == 0 {
@@ -38,7 +39,7 @@ func (c *Cases) Observe(hits []record.Hit) (tooOld int, err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	stalled := c.awaitRoom()
+	full := c.awaitRoom()
 	if err := c.ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -49,31 +50,27 @@ func (c *Cases) Observe(hits []record.Hit) (tooOld int, err error) {
 		if isTooOld(hit.Unix, now) {
 			tooOld++
 		} else {
-			c.observe(hit, stalled, now, steady)
+			c.observe(hit, full, now, steady)
 		}
 	}
 	return tooOld, nil
 }
 
-// awaitRoom lets go of the lock while it waits. It reports whether the queue is
-// full and DNS is not keeping up.
-func (c *Cases) awaitRoom() (stalled bool) {
-	d := c.docket
-	for d.checking >= MaxChecking && c.ctx.Err() == nil {
-		if time.Since(c.gaps.stalled) < time.Second {
+// awaitRoom lets go of the lock while it waits. It reports whether the queue is still full.
+func (c *Cases) awaitRoom() (full bool) {
+	for c.docket.checking >= MaxChecking && c.ctx.Err() == nil {
+		began := time.Now()
+		if began.Sub(c.gaps.delayedSince) >= delayWindow {
+			c.gaps.delayedSince, c.gaps.delayed = began, 0
+			c.board.RaiseFor(delayWindow, overloaded)
+		}
+		if c.gaps.delayed >= readingDelay {
 			return true
 		}
-		c.board.RaiseFor(time.Minute, overloaded)
-		began, before := time.Now(), d.firstLookups
-		for d.checking >= MaxChecking && d.firstLookups-before < keepingUp && c.ctx.Err() == nil {
-			if time.Since(began) > patience {
-				c.gaps.stalled = time.Now()
-				return true
-			}
-			c.mu.Unlock()
-			time.Sleep(5 * time.Millisecond)
-			c.mu.Lock()
-		}
+		c.mu.Unlock()
+		time.Sleep(5 * time.Millisecond)
+		c.mu.Lock()
+		c.gaps.delayed += time.Since(began)
 	}
 	return false
 }
@@ -82,7 +79,7 @@ func isTooOld(unix int64, now time.Time) bool {
 	return now.Unix()-unix > int64(policy.MaxLineAge/time.Second)
 }
 
-func (c *Cases) observe(hit *record.Hit, stalled bool, now, steady time.Time) {
+func (c *Cases) observe(hit *record.Hit, full bool, now, steady time.Time) {
 	key, rule := caseKey{hit.Addr, hit.Robot.Name, hit.FromHeader, c.Judge().Observes(hit.Site.Name)}, hit.Robot.Rule()
 	k, known := c.docket.settled.Get(key)
 	// Most claims are a genuine crawler's, which no ban can cover.
@@ -109,7 +106,11 @@ func (c *Cases) observe(hit *record.Hit, stalled bool, now, steady time.Time) {
 	if known && c.docket.answers(k, steady) && !nowReached {
 		return
 	}
-	if c.docket.subnetFull(hit.Addr) || stalled && !c.docket.hasRoom(c.docket.checking, MaxChecking, hit.Addr) {
+	if c.docket.subnetFull(hit.Addr) || full && !c.docket.hasRoom(c.docket.checking, MaxChecking, hit.Addr) {
+		c.noteFlood(hit.Addr, steady)
+		return
+	}
+	if standing.NetworkBanned && !c.docket.admitFromBanned(hit.Addr, steady) {
 		c.noteFlood(hit.Addr, steady)
 		return
 	}

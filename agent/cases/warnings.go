@@ -17,12 +17,13 @@ import (
 const warnFor = 10 * time.Minute
 
 var overloaded = health.Warning{Name: "overloaded", Minor: true, Remedy: "use a faster resolver, such as a local unbound",
-	Detail: fmt.Sprintf("%d claims are queued for DNS, so reading is delayed", MaxChecking)}
+	Detail: fmt.Sprintf("%d claims are queued for DNS, so those from crowded networks may be passed over", MaxChecking)}
 
 // gaps are the signs that some impostors are not being stopped. Its times are monotonic.
 type gaps struct {
-	stalled   time.Time // when a full queue was last found not to drain
-	unretried int
+	delayedSince time.Time
+	delayed      time.Duration // how long a full queue has held up reading since then
+	unretried    int
 
 	flooded   time.Time
 	floodedBy netip.Addr

@@ -124,6 +124,8 @@ type Standing struct {
 	Banned bool
 	// Since is the Unix time at which that ban began.
 	Since int64
+	// NetworkBanned is true while its /64 is banned, whoever earned that.
+	NetworkBanned bool
 
 	paidBefore int64
 }
@@ -145,7 +147,8 @@ func (l *Ledger) standing(addr netip.Addr, now time.Time) Standing {
 	if network, ok := record.Network(addr); ok && !s.Banned {
 		wide := l.state.Ban(network)
 		s.paidBefore = max(s.paidBefore, paidBefore(wide, now))
-		if wide.Active(now) && l.widenedBy(network) == addr {
+		s.NetworkBanned = wide.Active(now)
+		if s.NetworkBanned && l.widenedBy(network) == addr {
 			s.Banned, s.Since = true, wide.Since/1000
 		}
 	}
