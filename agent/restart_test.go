@@ -33,3 +33,17 @@ func TestAWaitingClaimIsSavedWithItsLatestRequests(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitingClaimFromALogThatShowedAHeaderIsNotBannedAfterARestart(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.zone.Fail(fakedns.Refused)
+		w.request(impostor, googlebot)
+		w.pipeline.Checkpoint(nil, false)
+		w.pipeline.MarkHeaderLog("access.log", "")
+		w.kill()
+		w.zone.Fail(fakedns.None)
+		w.start()
+		w.wait(time.Second)
+		w.expect(impostor, "wait:dns-refused observe:no-ptr", false)
+	})
+}

@@ -14,55 +14,58 @@ import (
 
 // Answer says whether to refuse a request before it is served: if its address
 // is banned now, or its claim would be banned. The robot is nil if it claims
-// none. Only a claim that DNS has yet to answer waits, and no longer than patience.
+// none. It waits no longer than patience, for DNS and for the disk together.
 func (c *Cases) Answer(ctx context.Context, claim *record.Claim, robot *rules.Robot, patience time.Duration) record.Answer {
 	if !claim.Addr.IsValid() {
 		return record.Answer{}
 	}
-	bans := c.ledger.Covering(claim.Addr)
+	now := time.Now()
+	deadline := now.Add(patience)
+	bans, inTime := c.bansOf(claim.Addr, deadline)
+	if !inTime {
+		return record.Answer{Late: true}
+	}
 	// A claim from a banned /64 is still judged, since it may be genuine.
 	if len(bans) > 0 && (robot == nil || bans[0].Target.IsSingleIP() || bans[0].Maker == ledger.ByHand) {
-		return c.refuseBanned(bans[0], claim, robot)
+		return c.refuseBanned(bans[0], claim, robot, deadline)
 	}
 	if robot == nil || !c.hasStarted() {
 		return record.Answer{}
 	}
 
-	asked, now := circumstances{c.current.Load().edition, claim.Site.Name, claim.ForwardedFor, len(bans) > 0}, time.Now()
-	if answer, ok := c.questions.recall(claim, asked, now); ok {
-		return answer
-	}
-	answer := c.judgeQuestion(ctx, claim, robot, asked, patience, now)
-	// A rule that counts requests must see every one, and a doubt may end at any moment.
-	if robot.Rule().Requests == 1 && answer.Identity != record.Unknown {
-		c.questions.remember(claim, asked, answer, now)
-	}
-	return answer
-}
-
-func (c *Cases) judgeQuestion(ctx context.Context, claim *record.Claim, robot *rules.Robot, asked circumstances, patience time.Duration, now time.Time) record.Answer {
 	j := c.Judge()
 	claim.Unix = now.Unix()
 	reached := c.countQuestion(claim, robot.Rule())
 	lookup, ask := j.Recall(claim.Addr, robot, now)
 	if ask {
 		var late bool
-		if lookup, late = c.lookUp(ctx, claim, robot, patience); late {
+		lookup, late = c.lookUp(ctx, claim, robot, time.Until(deadline))
+		if late {
 			return record.Answer{Late: true}
 		}
 	}
-	r := j.Decide(claim, robot, lookup, Conduct{Reached: reached, DryRun: c.dryRun, Hearsay: true}, now)
-	banned := r.Decision == record.Ban || asked.inBannedNetwork && r.Decision == record.Observe
+	around := j.Surroundings(claim, now)
+	around.reach.Direct = around.reach.Direct || c.questions.crawledDirectly(&claim.Site, now)
+	r := j.Decide(claim, robot, lookup, Conduct{Reached: reached, DryRun: c.dryRun, Hearsay: true, Then: around}, now)
+	if r.Identity == record.Genuine && !claim.ForwardedFor.IsValid() {
+		c.questions.noteCrawler(&claim.Site, now)
+	}
+	banned := r.Decision == record.Ban || len(bans) > 0 && r.Decision == record.Observe
 	if !banned {
 		return record.Answer{Identity: r.Identity}
 	}
 	if c.mayBeFronted(&claim.Site, now) {
 		return record.Answer{}
 	}
-	if c.firstRefusal(claim) {
-		c.noteRefusal(&r)
-	}
+	c.noteRefusal(claim, deadline, func() record.Record { return r })
 	return record.Answer{Refuse: true, Identity: r.Identity}
+}
+
+func (c *Cases) bansOf(addr netip.Addr, deadline time.Time) (bans []ledger.Ban, inTime bool) {
+	if bans, ok := c.ledger.TryCovering(addr); ok {
+		return bans, true
+	}
+	return callWithin(c.questions, deadline, func() []ledger.Ban { return c.ledger.Covering(addr) })
 }
 
 func (c *Cases) hasStarted() bool {
@@ -74,21 +77,14 @@ func (c *Cases) hasStarted() bool {
 	}
 }
 
-// countQuestion reports whether a claim has met its rule's threshold. It also
-// drops the forwarded address on a site that is reached directly, where anyone
-// can write one.
+// countQuestion reports whether a claim has met its rule's threshold.
 func (c *Cases) countQuestion(claim *record.Claim, rule *rules.Rule) (reached bool) {
-	qs := c.questions
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	if claim.ForwardedFor.IsValid() && qs.direct.Contains(claim.Site.Group) {
-		claim.ForwardedFor = netip.Addr{}
-	} else if !claim.ForwardedFor.IsValid() && !record.Special.Contains(claim.Addr) {
-		qs.direct.Add(claim.Site.Group, struct{}{})
-	}
 	if rule.Requests == 1 {
 		return true
 	}
+	qs := c.questions
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
 	q := qs.get(claim)
 	q.requests.Renew(claim.Unix, rule.Requests, rule.Window)
 	return q.requests.Reached(rule.Requests, rule.Window)
@@ -108,7 +104,7 @@ func (c *Cases) watchFronts() {
 	c.questions.fronted.Store(slices.ContainsFunc(gate.Traffic.Fronts(gate.Ranges, now), unlisted))
 }
 
-func (c *Cases) refuseBanned(ban ledger.Ban, claim *record.Claim, robot *rules.Robot) record.Answer {
+func (c *Cases) refuseBanned(ban ledger.Ban, claim *record.Claim, robot *rules.Robot, deadline time.Time) record.Answer {
 	answer := record.Answer{Refuse: !c.dryRun}
 	if robot == nil {
 		return answer
@@ -116,11 +112,14 @@ func (c *Cases) refuseBanned(ban ledger.Ban, claim *record.Claim, robot *rules.R
 	if ban.Maker == ledger.ByRule {
 		answer.Identity = record.Impostor
 	}
-	if answer.Refuse && c.firstRefusal(claim) {
-		cause := c.ledger.Record(ban)
-		c.noteRefusal(&record.Record{Time: record.Stamp(time.Now()), IP: claim.Addr, Proxy: claim.Proxy, Site: claim.Site.Name,
-			Operator: robot.Rule().Operator, Class: robot.Class.Name, Robot: robot.Name, UserAgent: claim.UserAgent,
-			Identity: cause.Identity, Reason: cause.Reason, Decision: record.Ban, Evidence: cause.Evidence})
+	if answer.Refuse {
+		asked := *claim // The record may be written after the answer.
+		c.noteRefusal(claim, deadline, func() record.Record {
+			cause := c.ledger.Record(ban)
+			return record.Record{Time: record.Stamp(time.Now()), IP: asked.Addr, Proxy: asked.Proxy, Site: asked.Site.Name,
+				Operator: robot.Rule().Operator, Class: robot.Class.Name, Robot: robot.Name, UserAgent: asked.UserAgent,
+				Identity: cause.Identity, Reason: cause.Reason, Decision: record.Ban, Evidence: cause.Evidence}
+		})
 	}
 	return answer
 }
@@ -137,7 +136,15 @@ func (c *Cases) firstRefusal(claim *record.Claim) bool {
 	return true
 }
 
-func (c *Cases) noteRefusal(r *record.Record) {
-	r.Event = record.RefuseEvent
-	_ = c.ledger.Note(r) // A warning is up, and a refusal leaves nothing behind that needs the record.
+// noteRefusal records the first refusal of a claim.
+func (c *Cases) noteRefusal(claim *record.Claim, deadline time.Time, describe func() record.Record) {
+	if !c.firstRefusal(claim) {
+		return
+	}
+	// After an error a warning is up, and a refusal leaves nothing behind that needs the record.
+	_, _ = callWithin(c.questions, deadline, func() error {
+		r := describe()
+		r.Event = record.RefuseEvent
+		return c.ledger.Note(&r)
+	})
 }

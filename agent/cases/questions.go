@@ -28,6 +28,9 @@ const (
 	denialFresh  = time.Minute
 	doubtFresh   = time.Second
 	denialStands = 10 * time.Minute
+
+	// directFor is how long a crawler's direct visit shows that a site has no proxy in front.
+	directFor = time.Hour
 	// answerStands is how long it takes the gate to follow what the logs show of an address.
 	answerStands = time.Second
 )
@@ -42,8 +45,12 @@ type questions struct {
 	inNetwork map[netip.Prefix]int
 	// voidBefore is when a resolver last failed its test. Earlier denials do not count.
 	voidBefore time.Time
-	// direct are the sites that have been asked about with no proxy in between.
-	direct *simplelru.LRU[string, struct{}]
+	// direct is when a genuine crawler last reached each site with no proxy in
+	// between. An impostor shows nothing by that, since it can go round a proxy.
+	direct *simplelru.LRU[string, time.Time]
+
+	// atLedger has a place for each call of the ledger that is under way.
+	atLedger chan struct{}
 
 	// fronted is true while some log shows a site to be behind an unlisted proxy.
 	fronted atomic.Bool
@@ -91,9 +98,9 @@ func (qs *questions) remember(claim *record.Claim, under circumstances, answer r
 }
 
 func newQuestions() *questions {
-	q := &questions{inNetwork: map[netip.Prefix]int{}, records: rate.NewLimiter(10, 10_000)}
+	q := &questions{inNetwork: map[netip.Prefix]int{}, atLedger: make(chan struct{}, MaxAsking), records: rate.NewLimiter(1, 10_000)}
 	q.asked, _ = simplelru.NewLRU[caseKey, *question](MaxAsked, nil)
-	q.direct, _ = simplelru.NewLRU[string, struct{}](policy.MaxSites, nil)
+	q.direct, _ = simplelru.NewLRU[string, time.Time](policy.MaxSites, nil)
 	return q
 }
 
@@ -106,6 +113,40 @@ func (qs *questions) get(claim *record.Claim) *question {
 		qs.asked.Add(key, q)
 	}
 	return q
+}
+
+func (qs *questions) noteCrawler(site *record.Site, now time.Time) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	qs.direct.Add(site.Group, now)
+}
+
+func (qs *questions) crawledDirectly(site *record.Site, now time.Time) bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	last, known := qs.direct.Peek(site.Group)
+	return known && now.Sub(last) < directFor
+}
+
+// callWithin waits for a call of the ledger until a deadline, and then leaves it to
+// finish alone. The ledger's lock covers appends, which a disk can hold up.
+func callWithin[T any](qs *questions, deadline time.Time, call func() T) (result T, inTime bool) {
+	select {
+	case qs.atLedger <- struct{}{}:
+	default:
+		return result, false
+	}
+	done := make(chan T, 1)
+	go func() {
+		done <- call()
+		<-qs.atLedger
+	}()
+	select {
+	case result = <-done:
+		return result, true
+	case <-time.After(time.Until(deadline)):
+		return result, false
+	}
 }
 
 func (qs *questions) voidDenials() {

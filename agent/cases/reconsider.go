@@ -38,10 +38,8 @@ func (c *Cases) reconsiderBans(rulesToo bool) {
 			c.mu.Unlock()
 			continue
 		}
-		if rulesToo && ban.Maker == ledger.ByRule {
-			if r := c.ledger.Record(ban); !in.stillBans(&r) {
-				c.ledger.Lift(ban, ledger.Because(r, record.Observe, record.RuleChanged, ""))
-			}
+		if rulesToo && ban.Maker == ledger.ByRule && !in.stillBans(c.ledger.Grounds(ban)) {
+			c.ledger.Lift(ban, ledger.Because(c.ledger.Record(ban), record.Observe, record.RuleChanged, ""))
 		}
 		if checkAll {
 			c.ledger.CheckSoon(ban)
@@ -49,9 +47,9 @@ func (c *Cases) reconsiderBans(rulesToo bool) {
 	}
 }
 
-func (j *Judge) stillBans(r *record.Record) bool {
-	robot := j.Rules.Robot(r.Robot)
-	return robot != nil && robot.Bans() && !j.Observes(r.Site) && !robot.Rule().Excepts(r.UserAgent)
+func (j *Judge) stillBans(g record.Grounds) bool {
+	robot := j.Rules.Robot(g.Robot)
+	return robot != nil && robot.Bans() && !j.Observes(g.Site) && !robot.Rule().Excepts(g.UserAgent)
 }
 
 // fingerprint changes when a lookup could end otherwise: with the resolvers and host masks.
@@ -120,17 +118,29 @@ func (c *Cases) HeaderLog(log, format string) bool {
 // MarkHeaderLog notes that for good, and lifts the bans that came from the log,
 // since any of them may be of an address that a client made up.
 func (c *Cases) MarkHeaderLog(log, format string) {
+	c.markHeaderCases(log)
 	ledger.NotesOf[string](c.ledger, state.HeaderLog).Put(log, format)
 	c.ledger.Flush()
-	c.mu.Lock()
-	for _, k := range c.docket.open {
-		k.fromHeader = k.fromHeader || k.claim.Log == log
-	}
-	c.mu.Unlock()
 	for ban := range c.ledger.Bans() {
 		// A ban that names no log is from a version that did not record it.
 		if r := c.ledger.Record(ban); ban.Maker == ledger.ByRule && (r.Log == log || r.Log == "") {
 			c.ledger.Lift(ban, ledger.Because(r, record.Observe, record.HeaderAddress, log))
+		}
+	}
+}
+
+// markHeaderCases keeps the open cases of a log from ending in a ban, also after a restart.
+func (c *Cases) markHeaderCases(log string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	notes := ledger.NotesOf[savedCase](c.ledger, state.Claim)
+	for key, k := range c.docket.open {
+		if k.claim.Log != log {
+			continue
+		}
+		k.fromHeader, k.changed = true, true
+		if k.saved {
+			notes.Put(key.String(), k.note())
 		}
 	}
 }

@@ -22,6 +22,12 @@ const resolversNote = "resolvers"
 type savedCase struct {
 	record.Claim
 	Times policy.Count `json:"times,omitempty"`
+	// HeaderLog is true if its log has since turned out to take the address from a header.
+	HeaderLog bool `json:"header_log,omitempty"`
+}
+
+func (k *claimCase) note() savedCase {
+	return savedCase{k.claim, slices.Clone(k.requests), k.fromHeader}
 }
 
 type memories = map[netip.AddrPort]verify.Memory
@@ -34,6 +40,7 @@ func (c *Cases) restore() {
 	notes := ledger.NotesOf[savedCase](c.ledger, state.Claim)
 	for name, saved := range notes.All() {
 		k := c.resume(saved.Claim, saved.Times)
+		k.fromHeader = k.fromHeader || saved.HeaderLog
 		k.saved = k.saved || k.key().String() == name
 		if k.key().String() != name {
 			notes.Delete(name) // Its site is observed now, or no longer.
@@ -68,7 +75,7 @@ func (c *Cases) takeChanges(all bool) (closed []caseKey, changed map[caseKey]sav
 	changed = map[caseKey]savedCase{}
 	for key, k := range c.docket.open {
 		if !k.saved || k.changed {
-			changed[key] = savedCase{k.claim, slices.Clone(k.requests)}
+			changed[key] = k.note()
 			k.saved, k.changed = true, false
 		}
 	}

@@ -51,15 +51,17 @@ func (l *Ledger) holds(ban Ban, now time.Time) bool {
 	return l.state.Ban(ban.Target).Active(now) && l.view(ban.Target).Serial == ban.Serial
 }
 
-// walk yields every entry of the state, and holds the lock only for moments. An
-// entry may have changed by the time that it is yielded.
-func (l *Ledger) walk() iter.Seq2[netip.Prefix, state.Ban] { return l.state.Bans(&l.mu) }
+// walk yields every entry of the state, by the clock as it was at some shift, and
+// holds the lock only for moments. An entry may have changed by the time that it is yielded.
+func (l *Ledger) walk(shift time.Duration) iter.Seq2[netip.Prefix, state.Ban] {
+	return l.state.Bans(&l.mu, shift)
+}
 
 // Bans yields the bans in force, without holding the lock.
 func (l *Ledger) Bans() iter.Seq[Ban] {
 	return func(yield func(Ban) bool) {
 		now, shift := l.Now()
-		for target, ban := range l.walk() {
+		for target, ban := range l.walk(shift) {
 			if ban.Active(now) && !yield(viewOf(target, ban, shift)) {
 				return
 			}
@@ -71,10 +73,11 @@ func (l *Ledger) Bans() iter.Seq[Ban] {
 func (l *Ledger) InForce() iter.Seq2[netip.Prefix, time.Duration] {
 	return func(yield func(netip.Prefix, time.Duration) bool) {
 		began := time.Now()
-		now, _ := l.Now()
-		for ban := range l.Bans() {
+		now, shift := l.Now()
+		for target, ban := range l.walk(shift) {
 			// Whoever takes a million of them needs seconds.
-			if left := ban.Until.Sub(now) - time.Since(began); left > 0 && !yield(ban.Target, left) {
+			left := time.UnixMilli(ban.Until).Sub(now) - time.Since(began)
+			if ban.Active(now) && left > 0 && !yield(target, left) {
 				return
 			}
 		}
@@ -83,8 +86,8 @@ func (l *Ledger) InForce() iter.Seq2[netip.Prefix, time.Duration] {
 
 // Count is the number of bans in force.
 func (l *Ledger) Count() (n int) {
-	now, _ := l.Now()
-	for _, ban := range l.walk() {
+	now, shift := l.Now()
+	for _, ban := range l.walk(shift) {
 		if ban.Active(now) {
 			n++
 		}
@@ -107,6 +110,19 @@ func (l *Ledger) Left(target netip.Prefix) time.Duration {
 func (l *Ledger) Covering(addr netip.Addr) (bans []Ban) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.covering(addr)
+}
+
+// TryCovering is Covering, unless that would have to wait for the lock.
+func (l *Ledger) TryCovering(addr netip.Addr) (bans []Ban, ok bool) {
+	if !l.mu.TryLock() {
+		return nil, false
+	}
+	defer l.mu.Unlock()
+	return l.covering(addr), true
+}
+
+func (l *Ledger) covering(addr netip.Addr) (bans []Ban) {
 	now := l.readClock()
 	network, _ := record.Network(addr)
 	for _, target := range []netip.Prefix{record.Single(addr), network} {
@@ -182,6 +198,14 @@ func (l *Ledger) Record(ban Ban) record.Record {
 	line, _ := lineOf(l.state, ban.Target)
 	l.mu.Unlock()
 	return parse(line, ban.Target)
+}
+
+// Grounds returns what a ban rests on.
+func (l *Ledger) Grounds(ban Ban) record.Grounds {
+	l.mu.Lock()
+	line, _ := l.state.Record(l.state.Ban(ban.Target))
+	l.mu.Unlock()
+	return record.ParseGrounds(line)
 }
 
 func (l *Ledger) record(target netip.Prefix) record.Record {

@@ -48,13 +48,13 @@ func ageOf(ban state.Ban, now time.Time) time.Duration { return now.Sub(time.Uni
 // reports on each to Checked. The walk rests often, since it is never urgent.
 func (l *Ledger) Due() iter.Seq[Ban] {
 	return func(yield func(Ban) bool) {
-		now, due := l.startWalk()
-		if !due {
+		now, shift := l.Now()
+		if !l.startWalk(now) {
 			return
 		}
 		next, seen := now.Add(time.Hour), 0
 		defer func() { l.endWalk(next) }()
-		for target, entry := range l.walk() {
+		for target, entry := range l.walk(shift) {
 			seen++
 			if seen%5000 == 0 {
 				time.Sleep(10 * time.Millisecond)
@@ -75,16 +75,15 @@ func (l *Ledger) Due() iter.Seq[Ban] {
 	}
 }
 
-func (l *Ledger) startWalk() (now time.Time, due bool) {
+func (l *Ledger) startWalk(now time.Time) (due bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now = l.readClock()
 	if now.Before(l.checks.first) {
-		return now, false
+		return false
 	}
 	l.checks.first = now.Add(time.Hour)
 	l.checks.running++
-	return now, true
+	return true
 }
 
 func (l *Ledger) endWalk(next time.Time) {

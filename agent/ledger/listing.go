@@ -43,7 +43,10 @@ func lines(s *state.Store, lock sync.Locker, choose func(state.Ban) bool, fn fun
 		since  int64
 	}
 	var all []chosen
-	for target, ban := range s.Bans(lock) {
+	lock.Lock()
+	shift, _ := s.Shifted()
+	lock.Unlock()
+	for target, ban := range s.Bans(lock, shift) {
 		if choose(ban) {
 			all = append(all, chosen{target, ban.Since})
 		}

@@ -43,7 +43,8 @@ func (l *Ledger) restore() error {
 		l.shift(pause, now) // The clock was set back while no daemon ran.
 		pause = 0
 	}
-	for target, ban := range l.walk() {
+	_, shift := l.Now()
+	for target, ban := range l.walk(shift) {
 		l.resume(target, ban, pause, now)
 	}
 	l.checks.first = now
@@ -58,8 +59,15 @@ func (l *Ledger) Damaged() bool { return l.state.Damage != nil }
 // those after the state's mark, or after damage all that are news to it.
 func (l *Ledger) replay() error {
 	mark := state.Get[banlog.Mark](l.state, state.Meta, state.BanLogMark)
+	// Once the log has news of a target, its order counts and not its times,
+	// since the clock may have been set back in between.
+	news := map[netip.Prefix]bool{}
 	enter := func(r record.Record) {
-		if !l.Damaged() || r.Time.UnixMilli() > l.state.Ban(r.Target()).Since {
+		target := r.Target()
+		if l.Damaged() && r.Time.UnixMilli() > l.state.Ban(target).Since {
+			news[target] = true
+		}
+		if !l.Damaged() || news[target] {
 			l.enter(newEntry(&r))
 		}
 	}

@@ -114,8 +114,8 @@ func (l *Ledger) prune() {
 }
 
 func (l *Ledger) forgetBans(needless func(state.Ban, time.Time) bool) {
-	now, _ := l.Now()
-	for target, ban := range l.walk() {
+	now, shift := l.Now()
+	for target, ban := range l.walk(shift) {
 		if !needless(ban, now) {
 			continue
 		}

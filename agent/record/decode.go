@@ -58,6 +58,26 @@ func Parse(line []byte) (Record, error) {
 	return l.Record, err
 }
 
+// Grounds are what a rule's ban rests on.
+type Grounds struct{ Site, Robot, UserAgent string }
+
+// ParseGrounds reads only those from a record that is known to be whole. It is
+// many times faster than Parse, which counts when every ban is looked at.
+func ParseGrounds(line []byte) (g Grounds) {
+	gjson.ParseBytes(line).ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "site":
+			g.Site = value.Str
+		case "robot":
+			g.Robot = value.Str
+		case "user_agent":
+			g.UserAgent = value.Str
+		}
+		return key.Str != "user_agent" // The other two are written before it.
+	})
+	return g
+}
+
 // Decode reads one record with no space around it, which may be from a later
 // version. The sieve may be nil.
 func (l *Line) Decode(text string, sieve Sieve) (err error) {

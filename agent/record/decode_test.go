@@ -45,3 +45,11 @@ func TestDamageIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestGroundsAreReadFromWhatIsWritten(t *testing.T) {
+	want := record.Grounds{Site: "shop.example", Robot: "Googlebot", UserAgent: `Googlebot","robot":"x`}
+	line := record.AppendJSON(nil, &record.Record{Site: want.Site, Robot: want.Robot, UserAgent: want.UserAgent})
+	if got := record.ParseGrounds(line); got != want {
+		t.Errorf("got %+v", got)
+	}
+}

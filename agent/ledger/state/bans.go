@@ -80,12 +80,13 @@ func (s *Store) Shifted() (by time.Duration, ever bool) {
 // Len is the number of targets that are banned or have strikes.
 func (s *Store) Len() int { return len(s.bans) }
 
-// Bans yields every ban. It takes the lock that guards the Store for a thousand
-// at a time, and does not hold it while it yields.
-func (s *Store) Bans(lock sync.Locker) iter.Seq2[netip.Prefix, Ban] {
+// Bans yields every ban, with its times as they are after a shift, so that a
+// step of the clock meanwhile does not show. It takes the lock that guards the
+// Store for a thousand at a time, and does not hold it while it yields.
+func (s *Store) Bans(lock sync.Locker, shift time.Duration) iter.Seq2[netip.Prefix, Ban] {
 	return func(yield func(netip.Prefix, Ban) bool) {
-		for k, ban := range inTurns(lock, s.bans, func(b Ban) Ban { return b.moved(s.shift) }) {
-			if !yield(k.target(), ban) {
+		for k, ban := range inTurns(lock, s.bans) {
+			if !yield(k.target(), ban.moved(shift.Milliseconds())) {
 				return
 			}
 		}

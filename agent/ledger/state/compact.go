@@ -83,7 +83,7 @@ func (c *compaction) copy(now time.Time) error {
 		return err
 	}
 	for kind, notes := range kinds {
-		for name, at := range inTurns(c.lock, notes, asItIs) {
+		for name, at := range inTurns(c.lock, notes) {
 			if at.offset >= c.from {
 				continue
 			}
@@ -98,7 +98,7 @@ func (c *compaction) copy(now time.Time) error {
 }
 
 func (c *compaction) copyBans(now time.Time) error {
-	for k, ban := range inTurns(c.lock, c.Store.bans, asItIs) {
+	for k, ban := range inTurns(c.lock, c.Store.bans) {
 		if ban.offset >= c.from {
 			continue
 		}
@@ -173,7 +173,7 @@ func (c *compaction) repoint() {
 func (c *compaction) repointTail() {
 	inOld := func(offset int64) bool { return offset < c.next.base }
 	by := c.next.base + c.tailAt - c.from
-	for k, ban := range inTurns(c.lock, c.Store.bans, asItIs) {
+	for k, ban := range inTurns(c.lock, c.Store.bans) {
 		if inOld(ban.offset) {
 			c.lock.Lock()
 			if ban, ok := c.Store.bans[k]; ok && inOld(ban.offset) {
@@ -186,7 +186,7 @@ func (c *compaction) repointTail() {
 	kinds := maps.Clone(c.Store.notes)
 	c.lock.Unlock()
 	for kind, notes := range kinds {
-		for name, at := range inTurns(c.lock, notes, asItIs) {
+		for name, at := range inTurns(c.lock, notes) {
 			if inOld(at.offset) {
 				c.lock.Lock()
 				if at, ok := notes[name]; ok && inOld(at.offset) {

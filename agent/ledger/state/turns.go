@@ -11,8 +11,8 @@ import (
 const turn = 1000
 
 // inTurns ranges over a map that a lock guards, and yields without the lock.
-// An entry that is there throughout is yielded once, as view saw it.
-func inTurns[K comparable, V any](lock sync.Locker, m map[K]V, view func(V) V) iter.Seq2[K, V] {
+// An entry that is there throughout is yielded once, as it was at some moment.
+func inTurns[K comparable, V any](lock sync.Locker, m map[K]V) iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		var keys []K
 		var values []V
@@ -28,7 +28,7 @@ func inTurns[K comparable, V any](lock sync.Locker, m map[K]V, view func(V) V) i
 		}
 		lock.Lock()
 		for key, value := range m {
-			keys, values = append(keys, key), append(values, view(value))
+			keys, values = append(keys, key), append(values, value)
 			if len(keys) < turn {
 				continue
 			}
@@ -42,15 +42,13 @@ func inTurns[K comparable, V any](lock sync.Locker, m map[K]V, view func(V) V) i
 	}
 }
 
-func asItIs[V any](value V) V { return value }
-
 // Names yields the names of the notes of a kind, and takes the lock as Bans does.
 func (s *Store) Names(kind Kind, lock sync.Locker) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		lock.Lock()
 		notes := s.notes[kind]
 		lock.Unlock()
-		for escaped := range inTurns(lock, notes, asItIs) {
+		for escaped := range inTurns(lock, notes) {
 			name, _ := url.QueryUnescape(escaped) // Put has escaped it.
 			if !yield(name) {
 				return

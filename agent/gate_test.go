@@ -1,0 +1,73 @@
+package agent_test
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"spoofwall/agent"
+	"spoofwall/agent/health"
+	"spoofwall/agent/ledger"
+	"spoofwall/agent/record"
+)
+
+func (w *world) refuses(forwardedFor string) bool {
+	return w.pipeline.Ask(w.t.Context(), record.Question{ForwardedFor: forwardedFor, UserAgent: googlebot, Host: "shop.example"}).Refuse
+}
+
+func TestAnImpostorAtTheOriginGetsNoCrawlerRefusedAtTheProxy(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const throughProxy = "66.249.66.1, 198.19.0.1"
+		if !w.refuses(impostor.String()) || w.refuses(throughProxy) {
+			w.t.Error("only the impostor should be refused")
+		}
+
+		// A crawler that comes directly shows that there is no proxy, for some hours.
+		genuine := ip("192.0.2.1")
+		w.zone.Host(genuine, "crawl-1.googlebot.com")
+		if w.refuses(genuine.String()) || !w.refuses(throughProxy) {
+			w.t.Error("a made-up X-Forwarded-For shelters an impostor")
+		}
+		w.wait(time.Hour + time.Second)
+		if w.refuses(throughProxy) {
+			w.t.Error("a proxy that came later is refused")
+		}
+	})
+}
+
+// This runs on the real clock, since a fake one stands still while anyone waits for a lock.
+func TestTheGateDoesNotWaitForADiskThatHangs(t *testing.T) {
+	w := &world{t: t, dir: t.TempDir()}
+	w.write("spoofwall.yaml", "")
+	board, quiet := new(health.Board), slog.New(slog.DiscardHandler)
+	book, err := ledger.Open(ledger.Options{StatePath: w.path("state"), BanLogPath: w.path("bans.jsonl"), Board: board, Log: quiet})
+	w.must(err)
+	defer book.Close()
+	p, err := agent.NewPipeline(t.Context(), agent.PipelineOptions{Inputs: w.inputs(), Ledger: book, Board: board, Log: quiet})
+	w.must(err)
+
+	// A subscriber's choice is made under the lock that covers the appends.
+	hanging, release := make(chan struct{}), make(chan struct{})
+	defer close(release)
+	ledger.Subscribe(book, 1, func(*ledger.Entry) (item int, wanted bool) {
+		close(hanging)
+		<-release
+		return 0, false
+	})
+	go func() { _ = book.Note(&record.Record{IP: impostor}) }()
+	<-hanging
+
+	answers := make(chan record.Answer, 1)
+	go func() {
+		answers <- p.Ask(context.Background(), record.Question{ForwardedFor: impostor.String(), UserAgent: googlebot})
+	}()
+	select {
+	case answer := <-answers:
+		if answer.Refuse || !answer.Late {
+			t.Errorf("got %+v", answer)
+		}
+	case <-time.After(10 * time.Second):
+		t.Error("the gate does not answer")
+	}
+}
