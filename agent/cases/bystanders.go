@@ -12,11 +12,7 @@ import (
 // returns the addresses that it found to be shared.
 func (j *Judge) Learn(s *record.Batch, now time.Time) []policy.Crowd {
 	crowds := j.Gate.Traffic.Learn(s.Sightings)
-	for _, i := range s.FirstHits {
-		hit := &s.Hits[i]
-		j.Gate.Traffic.Claimed(hit.Site, j.Gate.Guard(record.Single(hit.Addr), false, now),
-			policy.Relayed{Addr: hit.Addr, Hour: record.HourOf(min(hit.Unix, now.Unix())), Log: hit.Log, Route: hit.Route, Logged: hit.LogsForwardedFor})
-	}
+	j.Gate.LearnClaims(s, now)
 	return crowds
 }
 

@@ -17,39 +17,6 @@ const (
 	crawledFor record.Hour = 6
 )
 
-// Relayed is a claim whose true client is hidden.
-type Relayed struct {
-	Addr  netip.Addr
-	Hour  record.Hour
-	Log   string
-	Route record.Route
-	// Logged is true if the log's format has X-Forwarded-For.
-	Logged bool
-}
-
-// Claimed notes how a claim reached its site. The guard is that of its address.
-func (t *Traffic) Claimed(site *record.Site, guard Guard, claim Relayed) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.sites.findLeaders()
-	s := t.sites.get(site)
-	s.finding = finding{}
-	if claim.Route == record.Resolved {
-		s.resolved = max(s.resolved, claim.Hour)
-	}
-	if guard.Crawler() {
-		s.crawled = max(s.crawled, claim.Hour)
-	}
-	if s.claimant != s.leader || !s.leader.IsValid() {
-		s.claimant = claim.Addr
-	}
-	if !guard.Hides() {
-		s.claimed = max(s.claimed, claim.Hour)
-	} else if claim.Hour >= s.relayed.Hour {
-		s.relayed = claim
-	}
-}
-
 // Reach is how browsers have lately reached a site.
 type Reach struct {
 	// Fronted is true if nearly all came from unlisted addresses that many people share.

@@ -32,8 +32,9 @@ type siteTraffic struct {
 	name  string
 	known bool
 	// runs is a ring, whose latest run is at newest.
-	runs   []run
-	newest int
+	runs     []run
+	newest   int
+	requests int64 // of all runs
 
 	// These are the last hours in which a crawler, any claim and a browser came with no proxy in between.
 	crawled, claimed, browsed record.Hour
@@ -69,6 +70,10 @@ func (t *siteTable) get(site *record.Site) *siteTraffic {
 	if site == t.lastSite {
 		return t.lastTraffic
 	}
+	return t.lookUp(site)
+}
+
+func (t *siteTable) lookUp(site *record.Site) *siteTraffic {
 	s := t.byGroup[site.Group]
 	if s == nil {
 		if len(t.byGroup) >= MaxSites {
@@ -110,7 +115,7 @@ func (s *siteTraffic) worth() int {
 
 func (t *siteTable) add(sighting *record.Sighting) {
 	s := t.get(sighting.Site)
-	s.add(run{sighting.Addr, sighting.Hour, sighting.Requests, sighting.Route})
+	s.add(sighting)
 	if sighting.Route == record.Resolved {
 		s.resolved = max(s.resolved, sighting.Hour)
 	}
@@ -124,20 +129,24 @@ func (t *siteTable) add(sighting *record.Sighting) {
 	}
 }
 
-func (s *siteTraffic) add(next run) {
+func (s *siteTraffic) add(next *record.Sighting) {
+	s.requests += int64(next.Requests)
 	if len(s.runs) > 0 {
-		if last := &s.runs[s.newest]; last.addr == next.addr && last.hour == next.hour && last.route == next.route {
-			last.requests += next.requests
+		if last := &s.runs[s.newest]; last.addr == next.Addr && last.hour == next.Hour && last.route == next.Route {
+			last.requests += next.Requests
 			return
 		}
 	}
 	if len(s.runs) < recentRuns {
-		s.newest = len(s.runs)
-		s.runs = append(s.runs, next)
-		return
+		s.runs = append(s.runs, run{})
 	}
-	s.newest = (s.newest + 1) % recentRuns
-	s.runs[s.newest] = next
+	s.newest++
+	if s.newest == len(s.runs) {
+		s.newest = 0
+	}
+	oldest := &s.runs[s.newest]
+	s.requests -= int64(oldest.requests)
+	oldest.addr, oldest.hour, oldest.requests, oldest.route = next.Addr, next.Hour, next.Requests, next.Route
 }
 
 // latest is the hour of the last browser request. There must be one.
@@ -151,6 +160,16 @@ func (t *siteTable) findLeaders() {
 	}
 	clear(t.changed)
 	t.changed = t.changed[:0]
+}
+
+// isLedBy reports whether an address carries nearly all recent requests.
+func (s *siteTraffic) isLedBy(addr netip.Addr) bool {
+	if !s.changed {
+		return addr.IsValid() && addr == s.leader
+	}
+	// A few runs show that others made over a tenth of all requests, and did so within the last day.
+	atBest := recent{runs: s.runs, since: max(s.latest(), day) - day, total: s.requests}
+	return atBest.mostly(nearlyAll, func(r *run) bool { return r.addr == addr }) && addr.IsValid() && addr == s.recent(leaderNeeds).leader()
 }
 
 func (t *siteTable) setLeader(s *siteTraffic, leader netip.Addr) {

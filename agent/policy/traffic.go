@@ -36,6 +36,7 @@ type Traffic struct {
 	// address in it, had a crowd.
 	shared *simplelru.LRU[netip.Prefix, record.Hour]
 	sites  siteTable
+	listed listedGuards
 }
 
 // NewTraffic returns a Traffic that has seen nothing.

@@ -61,8 +61,15 @@ func newVariety() variety {
 
 // hash has a seed that no client can know, so none can aim at another's bucket.
 func (v *variety) hash(addr netip.Addr) uint64 {
-	raw := addr.As16()
-	hi, lo := bits.Mul64(binary.LittleEndian.Uint64(raw[:8])^v.seed[0], binary.LittleEndian.Uint64(raw[8:])^v.seed[1])
+	var first, second uint64
+	if addr.Is4() { // As16 would do, at several times the cost.
+		raw := addr.As4()
+		second = uint64(binary.BigEndian.Uint32(raw[:]))
+	} else {
+		raw := addr.As16()
+		first, second = ^binary.LittleEndian.Uint64(raw[:8]), binary.LittleEndian.Uint64(raw[8:])
+	}
+	hi, lo := bits.Mul64(first^v.seed[0], second^v.seed[1])
 	hi, lo = bits.Mul64(hi^lo, 0x9e3779b97f4a7c15)
 	return hi ^ lo
 }
@@ -75,12 +82,21 @@ func tagOf(hash uint64) uint32 { return uint32(hash>>32)&^overflowed | 2 }
 // find returns a key's entry, or nil.
 func (v *variety) find(hash uint64) *entry {
 	b, tag := v.bucket(hash), tagOf(hash)
-	for way := range b {
-		if b[way].tag&^overflowed == tag {
-			return &b[way]
-		}
+	// This picks the way without a branch, since no CPU can predict it.
+	way := oneIf(b[1].is(tag)) | 2*oneIf(b[2].is(tag)) | 3*oneIf(b[3].is(tag))
+	if !b[way].is(tag) {
+		return nil
 	}
-	return nil
+	return &b[way]
+}
+
+func (e *entry) is(tag uint32) bool { return e.tag&^overflowed == tag }
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
 }
 
 // add notes a value. It reports whether that is news, and the key now has three.

@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"bytes"
+	"math/bits"
 	"net/netip"
 	"time"
 )
@@ -54,6 +55,9 @@ func (m *matcher) run(line []byte, first, pos int, r *Request) fault {
 				return m.failure(i)
 			}
 		case shapeNumber:
+			if pos+8 <= len(line) { // A loop would branch on the length, which no CPU can predict.
+				end += bits.TrailingZeros8(uint8(nonDigits(line[pos:])))
+			}
 			for limit := min(len(line), pos+32); end < limit && (isDigit(line[end]) || line[end] != s.stop && isNumberMark(line[end])); {
 				end++
 			}

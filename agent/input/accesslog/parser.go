@@ -210,7 +210,8 @@ func (p *Parser) readUnproved(line, inner []byte, r *Request) fault {
 
 // read applies one layout to a line.
 func (p *Parser) read(l *layout, line []byte, r *Request) fault {
-	r.Peer, r.Unix, r.line, r.field, r.forwardedList = netip.Addr{}, 0, line, [roleCount]span{}, false
+	clear(r.field[:])
+	r.Peer, r.Unix, r.line, r.forwardedList = netip.Addr{}, 0, line, false
 	r.escape, r.hasForwarded, r.hostAmongWords = l.escape, l.forwarded, l.hostAmongWords
 	if l.keys != nil {
 		return p.readJSON(l, line, r)

@@ -61,6 +61,9 @@ func absent(value []byte) bool { return len(value) == 0 || len(value) == 1 && va
 
 // ForwardedFor returns the whole X-Forwarded-For header, if the log has it.
 func (r *Request) ForwardedFor() []byte {
+	if !r.hasForwarded {
+		return nil
+	}
 	if r.forwardedList {
 		return joinStrings(r.raw(roleForwarded))
 	}
@@ -93,11 +96,14 @@ func (r *Request) Path() []byte {
 	}
 	if method, rest, ok := bytes.Cut(target, []byte(" ")); ok && !bytes.Contains(method, []byte("/")) {
 		target = rest
-		if i := bytes.LastIndex(rest, []byte(" HTTP/")); i >= 0 {
+		if i := protocolAt(rest); i >= 0 {
 			target = rest[:i]
 		}
 	}
 	target, _, _ = bytes.Cut(target, []byte("?"))
+	if len(target) > 0 && target[0] == '/' {
+		return target
+	}
 	if scheme, rest, ok := bytes.Cut(target, []byte("://")); ok && !bytes.Contains(scheme, []byte("/")) {
 		if i := bytes.IndexByte(rest, '/'); i >= 0 {
 			return rest[i:]
@@ -105,6 +111,15 @@ func (r *Request) Path() []byte {
 		return nil
 	}
 	return target
+}
+
+// protocolAt finds the last " HTTP/", or returns -1. That is nearly always the
+// last word, which is found long before bytes.LastIndex has set up its search.
+func protocolAt(request []byte) int {
+	if i := bytes.LastIndexByte(request, ' '); i < 0 || hasPrefix(request[i:], " HTTP/") {
+		return i
+	}
+	return bytes.LastIndex(request, []byte(" HTTP/"))
 }
 
 // Status returns the response's status code, or 0 if it is unknown.

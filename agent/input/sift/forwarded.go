@@ -68,6 +68,9 @@ func (p *Proxies) habitOf(hop netip.Addr) Habit {
 
 // cutLastHop takes the last entry off a comma-separated list of addresses.
 func cutLastHop(list []byte) (rest []byte, hop netip.Addr) {
+	if len(list) == 0 {
+		return nil, netip.Addr{}
+	}
 	comma := bytes.LastIndexByte(list, ',')
 	return list[:max(comma, 0)], accesslog.ParseEndpoint(bytes.Trim(list[comma+1:], " \t"))
 }

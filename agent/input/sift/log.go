@@ -39,7 +39,7 @@ type Block struct {
 	guessed    bool // the fork has read these lines
 }
 
-// blocks keeps the Sifters warm, since they remember User-Agents.
+// blocks keeps the Sifters' slices for the next use.
 var blocks = sync.Pool{New: func() any { return new(Block) }}
 
 // Begin makes a Block of the log's next lines. Lines with no time of their own get now.

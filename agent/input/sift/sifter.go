@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"hash/maphash"
 	"net/netip"
 	"slices"
 
@@ -16,9 +15,6 @@ import (
 )
 
 const maxSample = 300
-
-// seed is one that no client can know, so none can make two texts pass for one.
-var seed = maphash.MakeSeed()
 
 // Settings are the parts of the configuration that a Sifter uses.
 type Settings struct {
@@ -37,34 +33,15 @@ type Sifter struct {
 	// Request is the last line that was read.
 	Request accesslog.Request
 
-	rules *rules.Set
-	text  []byte // holds what Hits point to
+	text []byte // holds what Hits point to
 	// sighted and hit are where in Sightings and Hits a recent client may already be.
 	sighted, hit [1024]uint16
-	// agents and sites remember what was found of recent User-Agents and hosts, by their hashes.
-	agents [1 << 14]agent
-	sites  [1 << 12]site
-}
-
-type agent struct {
-	hash  uint64 // its lowest bit says whether it is a browser's
-	robot *rules.Robot
-}
-
-const isBrowser = 1
-
-type site struct {
-	hash   uint64
-	source *Source
-	site   *record.Site
 }
 
 // Sift reads a block of whole lines. Lines with no time of their own get now.
 func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with *Settings, now int64) Tally {
-	if s.rules != with.Rules {
-		s.rules = with.Rules
-		clear(s.agents[:])
-	}
+	memo := memoFor(with.Rules)
+	defer memos.Put(memo)
 	s.Hits, s.FirstHits, s.Sightings, s.text = s.Hits[:0], s.FirstHits[:0], s.Sightings[:0], s.text[:0]
 	var t Tally
 	format := parser.Name()
@@ -87,7 +64,7 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 		}
 		if len(r.UserAgent) > 0 {
 			t.Agents++
-			s.take(r, src, &with.Proxies, now)
+			s.take(r, memo, src, &with.Proxies, now)
 		}
 		t.Newest = max(t.Newest, r.Unix)
 	}
@@ -97,12 +74,15 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 
 // take sets fields in place, since copying these structs whole costs as much as
 // the rest of it.
-func (s *Sifter) take(r *accesslog.Request, src *Source, proxies *Proxies, now int64) {
-	agent := s.agent(r.UserAgent)
-	if agent.robot == nil && agent.hash&isBrowser == 0 {
+func (s *Sifter) take(r *accesslog.Request, memo *memo, src *Source, proxies *Proxies, now int64) {
+	kind, name := memo.agent(r.UserAgent)
+	if kind == program {
 		return
 	}
-	forwardedFor, site, unix := r.ForwardedFor(), s.site(r.Host(), src), cmp.Or(r.Unix, now)
+	forwardedFor, site, unix := r.ForwardedFor(), src.site, cmp.Or(r.Unix, now)
+	if host := r.Host(); len(host) > 0 {
+		site = memo.site(host, src)
+	}
 	client, proxy, route := r.Peer, netip.Addr{}, record.Direct
 	if proxies.Trusts(client) {
 		client, proxy = proxies.Client(client, forwardedFor)
@@ -113,9 +93,8 @@ func (s *Sifter) take(r *accesslog.Request, src *Source, proxies *Proxies, now i
 	} else if len(forwardedFor) > 0 {
 		route = record.Forwarded
 	}
-	name := uint32(agent.hash >> 32)
-	slot := (name + uint32(client.As16()[15])) % uint32(len(s.sighted))
-	if agent.robot == nil {
+	slot := (name + uint32(lastByte(client))) % uint32(len(s.sighted))
+	if kind == browser {
 		// A visitor fetches many files in a row, and one sighting does for all.
 		hour := record.HourOf(min(unix, now))
 		if i := int(s.sighted[slot]); i < len(s.Sightings) {
@@ -135,47 +114,27 @@ func (s *Sifter) take(r *accesslog.Request, src *Source, proxies *Proxies, now i
 		s.FirstHits = append(s.FirstHits, len(s.Hits))
 	}
 	hit := extend(&s.Hits)
-	hit.Addr, hit.Proxy, hit.Robot, hit.Unix, hit.FromHeader = client, proxy, agent.robot, unix, r.FromHeader
+	hit.Addr, hit.Proxy, hit.Robot, hit.Unix, hit.FromHeader = client, proxy, memo.robot(kind), unix, r.FromHeader
 	hit.UserAgent, hit.Path, hit.Status, hit.Bytes = s.keep(r.UserAgent), s.keep(r.Path()), r.Status(), r.Bytes()
 	hit.Site, hit.Log, hit.Route, hit.LogsForwardedFor = site, src.Name, route, r.HasForwardedFor()
 	_, hit.ForwardedFor = cutLastHop(forwardedFor)
 }
 
-func (s *Sifter) agent(userAgent []byte) *agent {
-	hash := maphash.Bytes(seed, userAgent) &^ isBrowser
-	a := &s.agents[hash>>1%uint64(len(s.agents))]
-	if a.hash&^isBrowser != hash {
-		a.hash, a.robot = hash, s.rules.Match(userAgent)
-		if IsBrowser(userAgent) {
-			a.hash |= isBrowser
-		}
+// lastByte spares most addresses the cost of As16.
+func lastByte(addr netip.Addr) byte {
+	if addr.Is4() {
+		return addr.As4()[3]
 	}
-	return a
-}
-
-func (s *Sifter) site(host []byte, src *Source) *record.Site {
-	if len(host) == 0 {
-		return src.site
-	}
-	// Two places for each host, so that two busy ones do not keep pushing each other out.
-	hash := maphash.Bytes(seed, host)
-	first, second := &s.sites[hash%uint64(len(s.sites))], &s.sites[hash%uint64(len(s.sites))^1]
-	if second.hash == hash && second.source == src {
-		return second.site
-	}
-	if first.hash != hash || first.source != src {
-		if first.site != nil {
-			*second = *first
-		}
-		*first = site{hash, src, src.Site(host)}
-	}
-	return first.site
+	return addr.As16()[15]
 }
 
 // extend adds an item, whose fields the caller must all set.
 func extend[T any](items *[]T) *T {
 	n := len(*items)
-	*items = slices.Grow(*items, 1)[:n+1]
+	if n == cap(*items) {
+		*items = slices.Grow(*items, 1)
+	}
+	*items = (*items)[:n+1]
 	return &(*items)[n]
 }
 

@@ -1,0 +1,82 @@
+package policy
+
+import (
+	"net/netip"
+	"time"
+
+	"spoofwall/agent/record"
+)
+
+// Relayed is a claim whose true client is hidden.
+type Relayed struct {
+	Addr  netip.Addr
+	Hour  record.Hour
+	Log   string
+	Route record.Route
+	// Logged is true if the log's format has X-Forwarded-For.
+	Logged bool
+}
+
+// Claimed notes how a claim reached its site. The guard is that of its address.
+func (t *Traffic) Claimed(site *record.Site, guard Guard, claim Relayed) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sites.get(site).noteClaim(guard, &claim)
+}
+
+// LearnClaims is Claimed for the first hits of a batch.
+func (g Gate) LearnClaims(batch *record.Batch, now time.Time) {
+	t := g.Traffic
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, i := range batch.FirstHits {
+		hit := &batch.Hits[i]
+		guard := t.listed.guard(hit.Addr, g.Ranges)
+		if !guard.Covers() {
+			if _, proven := g.Proofs.Within(record.Single(hit.Addr), now); proven {
+				guard.Reason = record.Proven
+			}
+		}
+		claim := Relayed{Addr: hit.Addr, Hour: record.HourOf(min(hit.Unix, now.Unix())), Log: hit.Log, Route: hit.Route, Logged: hit.LogsForwardedFor}
+		t.sites.get(hit.Site).noteClaim(guard, &claim)
+	}
+}
+
+func (s *siteTraffic) noteClaim(guard Guard, claim *Relayed) {
+	s.finding = finding{}
+	if claim.Route == record.Resolved {
+		s.resolved = max(s.resolved, claim.Hour)
+	}
+	if guard.Crawler() {
+		s.crawled = max(s.crawled, claim.Hour)
+	}
+	if !s.isLedBy(s.claimant) {
+		s.claimant = claim.Addr
+	}
+	if !guard.Hides() {
+		s.claimed = max(s.claimed, claim.Hour)
+	} else if claim.Hour >= s.relayed.Hour {
+		s.relayed = *claim
+	}
+}
+
+// listedGuards remembers what some Ranges say of recent claimants, since a
+// crawler comes again and again from the same few addresses.
+type listedGuards struct {
+	ranges *Ranges
+	recent [256]struct {
+		addr  netip.Addr
+		guard Guard
+	}
+}
+
+func (l *listedGuards) guard(addr netip.Addr, ranges *Ranges) Guard {
+	if l.ranges != ranges {
+		*l = listedGuards{ranges: ranges}
+	}
+	slot := &l.recent[addr.As16()[15]]
+	if slot.addr != addr {
+		slot.addr, slot.guard = addr, ranges.Guard(record.Single(addr))
+	}
+	return slot.guard
+}
