@@ -5,13 +5,22 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"spoofwall/configs"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"
 )
 
 // There are more User-Agents than the memo holds, so that it has to forget some.
 func TestTheMemoAgreesWithTheRules(t *testing.T) {
-	set := rules.Load(nil, new(syntax.Problems))
+	var files []syntax.File
+	for _, name := range []string{"rules/google.yaml", "rules/yandex.yaml", "rules/bing.yaml"} {
+		data, err := configs.Files.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		files = append(files, syntax.File{Name: name, Data: data})
+	}
+	set := rules.Load(files, new(syntax.Problems))
 	shapes := []string{"Mozilla/5.0 (X11) Gecko/%d", "curl/%d", "Googlebot/%d", "Mozilla/5.0 (compatible; YandexBot/%d) Chrome/1",
 		"Googlebot-Image/%d", "Mozilla/5.0 Gecko/%d bingbot/2.0", "Mozilla/5.0 Gecko/1 https://example.com/%d"}
 	random, m := rand.New(rand.NewPCG(1, 1)), memoFor(set)
