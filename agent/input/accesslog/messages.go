@@ -38,16 +38,14 @@ func anyStart(patterns ...string) *regexp.Regexp {
 // they are an error log that was named by mistake, and that must be noticed.
 func asMessage(line []byte, mixed bool) (f fault, ok bool) {
 	start := line[:min(len(line), 160)]
-	isNotice, isError := notices.Match(start), errorMessages.Match(start)
+	isError := errorMessages.Match(start)
 	switch {
-	case !isNotice && !isError:
-		return noFault, false
 	case bytes.Contains(line, []byte(" HTTP/")) && answered.Match(line):
 		return mismatch, isError // An error quotes clients, so it is never read.
-	case isNotice || mixed:
+	case isError && mixed, notices.Match(start):
 		return notRequest, true
 	}
-	return mismatch, true
+	return mismatch, isError
 }
 
 // opensRecord reports whether a line may have been cut off by a newline in the

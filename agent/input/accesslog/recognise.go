@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 const (
@@ -17,6 +19,8 @@ const (
 	peersToBelieve = 3
 	// maxShapes bounds what a parser remembers. A log has one shape, or a few.
 	maxShapes = 32
+	// maxKeptTemplate is the longest template that outlives its parser.
+	maxKeptTemplate = 4 << 10
 )
 
 // witnesses are the clients whose lines bear something out.
@@ -147,7 +151,7 @@ func (p *Parser) shapeOf(line, inner []byte, r *Request) (*lineShape, fault) {
 		s.assumes = s.assumes && p.sketch.assumes // One line that needs no assumption is proof enough.
 	} else {
 		s = &lineShape{template: string(p.sketch.template), assumes: p.sketch.assumes}
-		l, err := compileTemplate(s.template, traits{escape: p.sketch.escape, hint: textHint, sketched: true, bareAgent: p.sketch.bareAgent})
+		l, err := compileSketch(sketchKey{s.template, p.sketch.escape, p.sketch.bareAgent})
 		if err != nil {
 			return nil, unclearFields
 		}
@@ -162,6 +166,27 @@ func (p *Parser) shapeOf(line, inner []byte, r *Request) (*lineShape, fault) {
 		p.sketch.prefixed = p.sketch.prefixed || !wrapped && p.sketch.peerMark.from == wordEnd(text, 0)+1
 	}
 	return s, noFault
+}
+
+type sketchKey struct {
+	template  string
+	escape    escape
+	bareAgent bool
+}
+
+// sketched keeps recent layouts, since the many logs of one server have few shapes.
+var sketched, _ = lru.New[sketchKey, layout](maxShapes)
+
+// compileSketch returns a layout that the caller may name.
+func compileSketch(key sketchKey) (*layout, error) {
+	if l, known := sketched.Get(key); known {
+		return &l, nil
+	}
+	l, err := compileTemplate(key.template, traits{escape: key.escape, hint: textHint, sketched: true, bareAgent: key.bareAgent})
+	if err == nil && len(key.template) <= maxKeptTemplate {
+		sketched.Add(key, *l)
+	}
+	return l, err
 }
 
 // remember adds a shape, in place of the least attested if there is no room.

@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"bufio"
 	"compress/bzip2"
 	"context"
 	"errors"
@@ -10,36 +11,28 @@ import (
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 
 	"spoofwall/agent/input/follow/find"
 )
-
-// maxZstdWindow is the limit that the zstd program applies too.
-const maxZstdWindow = 128 << 20
 
 var errXZ = errors.New(`xz is not supported; unpack it with xzcat and read "-"`)
 
 // unpack returns the text in a compressed stream, and a function that frees the decoder.
 func unpack(from io.Reader, encoding find.Encoding) (text io.Reader, release func()) {
 	var err error
-	release = func() {}
+	from, release = bufio.NewReaderSize(from, 32<<10), func() {}
 	switch encoding {
 	case find.Gzip:
 		text, err = gzip.NewReader(from)
 	case find.Zstd:
-		var decoder *zstd.Decoder
-		decoder, err = zstd.NewReader(from, zstd.WithDecoderMaxWindow(maxZstdWindow))
-		if err == nil {
-			text, release = decoder, decoder.Close
-		}
+		text, release, err = unpackZstd(from)
 	case find.Bzip2:
 		text = bzip2.NewReader(from)
 	default:
 		err = errXZ
 	}
 	if err != nil {
-		return failed{err}, release
+		return failed{err}, func() {}
 	}
 	return text, release
 }

@@ -125,7 +125,7 @@ func (r *Reader) decode() io.Reader {
 
 // sniff looks at the first bytes. Reads larger than its buffer bypass it.
 func sniff(from io.Reader) (io.Reader, find.Encoding) {
-	buffered := bufio.NewReaderSize(from, 32<<10)
+	buffered := bufio.NewReaderSize(from, 512)
 	var head []byte
 	// A short first line on a pipe must not wait for the second.
 	for n := 1; n <= find.SniffLen && (n == 1 || head[n-2] != '\n'); n++ {

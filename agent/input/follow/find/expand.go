@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // Expand turns files, globs, directories and "-" into a list that names no
@@ -56,8 +59,7 @@ func (e *expansion) argument(arg string) error {
 		case err != nil:
 			return Explain(name, err)
 		case info.Dir:
-			// The slash makes WalkDir enter a link to a directory.
-			if err := filepath.WalkDir(name+"/", e.visit); err != nil {
+			if err := e.directory(name); err != nil {
 				return err
 			}
 		case info.Regular || !glob:
@@ -70,15 +72,52 @@ func (e *expansion) argument(arg string) error {
 	return nil
 }
 
-func (e *expansion) visit(name string, entry fs.DirEntry, err error) error {
+// directory adds the logs below a directory. It looks at its files on all
+// cores, since that is much of the work on many small logs.
+func (e *expansion) directory(dir string) error {
+	names, err := below(dir)
 	if err != nil {
-		return Explain(name, err)
+		return err
 	}
-	if entry.IsDir() && entry.Name()[0] == '.' && !strings.HasSuffix(name, "/") {
-		return fs.SkipDir
+	infos, cores := make([]*Info, len(names)), runtime.GOMAXPROCS(0)
+	var looking sync.WaitGroup
+	for core := range cores {
+		looking.Go(func() {
+			for i := core; i < len(names); i += cores {
+				infos[i] = asLog(names[i])
+			}
+		})
 	}
+	looking.Wait()
+	for i, info := range infos {
+		if info != nil {
+			e.add(names[i], *info)
+		}
+	}
+	return nil
+}
+
+// below lists what a directory and those in it hold, except for the hidden ones.
+func below(dir string) (names []string, err error) {
+	// The slash makes WalkDir enter a link to a directory.
+	err = filepath.WalkDir(dir+"/", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return Explain(name, err)
+		case !entry.IsDir():
+			names = append(names, name)
+		case entry.Name()[0] == '.' && !strings.HasSuffix(name, "/"):
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return names, err
+}
+
+// asLog describes a file that may be an access log, and returns nil for any other.
+func asLog(name string) *Info {
 	if info, _ := Stat(name); info.Regular && MayBeAccessLog(name) && !binary(name) {
-		e.add(name, info)
+		return &info
 	}
 	return nil
 }
@@ -94,12 +133,12 @@ func (e *expansion) add(name string, info Info) {
 // binary recognises wtmp, journals, images and the like. A file that cannot
 // be read is kept, so that the reader reports it.
 func binary(name string) bool {
-	file, err := os.Open(name)
+	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0) // os.Open would make five more system calls.
 	if err != nil {
 		return false
 	}
-	defer file.Close()
+	defer unix.Close(fd)
 	head := make([]byte, 512)
-	n, _ := file.Read(head)
-	return Sniff(head[:n]) == Plain && bytes.IndexByte(bytes.TrimLeft(head[:n], "\x00"), 0) >= 0
+	n, err := unix.Read(fd, head)
+	return err == nil && Sniff(head[:n]) == Plain && bytes.IndexByte(bytes.TrimLeft(head[:n], "\x00"), 0) >= 0
 }

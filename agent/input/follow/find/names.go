@@ -51,6 +51,30 @@ type Name struct {
 // ParseName takes a path apart. A name with no sign of rotation is its own Live.
 func ParseName(path string) Name {
 	dir, base := filepath.Split(path)
+	if isPlainlyLive(base) {
+		return Name{Live: path}
+	}
+	return parseByPatterns(dir, base)
+}
+
+// isPlainlyLive spares most names the patterns, which take longer than reading a
+// small log does. It is true only of names that none of them fits.
+func isPlainlyLive(base string) bool {
+	const shortestDate = len("20270102")
+	digits := 0
+	for i, c := range []byte(base) {
+		if c < '0' || c > '9' {
+			continue
+		}
+		digits++
+		if digits == shortestDate || i > 0 && base[i-1] == '.' {
+			return false
+		}
+	}
+	return strings.HasSuffix(base, "log")
+}
+
+func parseByPatterns(dir, base string) Name {
 	plain := compressed.ReplaceAllString(base, "")
 	name := Name{Live: dir + plain, Compressed: plain != base}
 	for _, r := range rotations {
