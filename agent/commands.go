@@ -59,6 +59,7 @@ func (d *Daemon) Reload() error {
 	d.pipeline.Update(func(in *Inputs) { in.Config, in.Lists = cfg, d.lists.Snapshot() })
 	d.follower.Update(d.sources.choose(cfg))
 	d.deny.Configure(d.denyFiles(cfg))
+	d.configureNotices(cfg)
 	if d.fleet != nil {
 		d.fleet.SetMaxBan(cfg.Fleet.MaxBan)
 	}

@@ -24,6 +24,7 @@ import (
 	"spoofwall/agent/output/denyfile"
 	"spoofwall/agent/output/fleet"
 	"spoofwall/agent/output/kernel"
+	"spoofwall/agent/output/notices"
 	"spoofwall/agent/serve/gate"
 	"spoofwall/firewall"
 )
@@ -60,6 +61,7 @@ type Daemon struct {
 	deny     *denyfile.Mirror
 	fleet    *fleet.Member // nil on a server that stands alone
 	gate     *gate.Gate    // nil if there is none
+	notices  *notices.Notifier
 	// outputs are the subscribers of the ledger.
 	outputs []func(context.Context)
 	servers []func(context.Context) error
@@ -173,6 +175,7 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 	d.onClose(book.Close)
 	announcer := &console.Announcer{Entries: book.Entries(), Log: d.opts.Log, Board: &d.board, Records: d.opts.Records, Messages: d.opts.Messages}
 	d.outputs = append(d.outputs, announcer.Run)
+	d.openNotices(cfg, book)
 	if err := d.listen(cfg, place); err != nil {
 		return err
 	}

@@ -52,6 +52,7 @@ func (d *Daemon) watchHealth(ctx context.Context) {
 	var warnings []health.Warning
 	every(ctx, time.Second, func() {
 		warnings = d.logChanges(warnings, d.warnings())
+		d.notices.Observe(warnings)
 		// This has been through the locks of the cases and the ledger, so neither is stuck.
 		notify(systemd.SdNotifyWatchdog)
 		if d.untidy.Swap(false) {

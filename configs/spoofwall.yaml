@@ -66,6 +66,13 @@
 # Where Prometheus metrics are served, at /metrics. Off unless set.
 #metrics: 127.0.0.1:9474
 
+# Where warnings are sent. Every user can read this file, so a URL with a secret
+# belongs in notify_file, one a line.
+#notify:
+#  - smtp://localhost:25/?from=spoofwall@example.com&to=admin@example.com
+#notify_file: /etc/spoofwall/notify-urls
+#notify_digest: off  # or: daily, weekly
+
 # Bans shared with other servers through Redis or Valkey.
 #fleet:
 #  redis: rediss://redis.example.com:6379

@@ -126,7 +126,7 @@ search crawler by DNS and published lists, and drops only the proven impostors.`
 	}{
 		{"Protect:", []*cobra.Command{a.runCommand(), a.statusCommand(), a.bansCommand(), a.banCommand(), a.unbanCommand(), a.allowCommand(), a.reloadCommand(), a.cleanupCommand()}},
 		{"Investigate:", []*cobra.Command{a.scanCommand(), a.verifyCommand(), a.explainCommand(), a.historyCommand()}},
-		{"Tune:", []*cobra.Command{a.checkCommand(), a.rulesCommand(), a.listsCommand()}},
+		{"Tune:", []*cobra.Command{a.checkCommand(), a.notifyCommand(), a.rulesCommand(), a.listsCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -134,6 +134,7 @@ search crawler by DNS and published lists, and drops only the proven impostors.`
 			root.AddCommand(cmd)
 		}
 	}
+	root.AddCommand(a.courierCommand())
 	a.sharedFlags(root.PersistentFlags())
 	return root
 }

@@ -12,6 +12,7 @@ import (
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/input/webserver"
 	"spoofwall/agent/output/denyfile"
+	"spoofwall/agent/output/notices"
 	"spoofwall/agent/serve/control"
 	"spoofwall/rules"
 	"spoofwall/rules/syntax"
@@ -27,40 +28,44 @@ const (
 
 // Config is everything that a user can set. It does not change once loaded.
 type Config struct {
-	Logs           []Log         `key:"logs" doc:"The access logs to follow. With none, those of the web servers that are found."`
-	SkipLogs       []string      `key:"skip_logs" doc:"Logs to leave out, as paths or globs."`
-	WebServers     []WebServer   `key:"web_servers" doc:"The web servers' configurations to read. By default, those in the usual places."`
-	Ports          []Port        `key:"ports" doc:"The TCP and UDP ports that a banned address loses."`
-	Allow          []Allow       `key:"allow" doc:"Addresses that are never banned."`
-	DryRun         bool          `key:"dry_run" doc:"Decide and record, but ban and refuse nobody."`
-	ObserveSites   []string      `key:"observe_sites" doc:"Sites whose impostors are only observed: names, patterns such as \"*.example.com\", or the paths of logs."`
-	Resolvers      []Resolver    `key:"resolvers" doc:"Recursive resolvers, tried in order. With none, those of /etc/resolv.conf."`
-	DNSTimeout     time.Duration `key:"dns_timeout" doc:"How long one query may take."`
-	Offline        bool          `key:"offline" doc:"Download no lists."`
-	TrustedProxies []Proxy       `key:"trusted_proxies" doc:"Proxies whose X-Forwarded-For is believed: prefixes, or a CDN's name."`
-	CDNs           []*CDN        `key:"cdns,merge" doc:"CDNs and load balancers, which are never banned. Merged with the shipped ones by name."`
-	DenyFiles      []DenyFile    `key:"deny_files" doc:"Files that mirror the bans, for a web server to enforce."`
-	Gate           string        `key:"gate" doc:"The unix socket or HOST:PORT at which a web server asks about a request before serving it."`
-	GateTimeout    time.Duration `key:"gate_timeout" doc:"How long the gate waits for DNS before it lets a request through."`
-	BanFiles       string        `key:"ban_files" doc:"A directory that gets an empty file named as each banned address."`
-	Metrics        string        `key:"metrics" doc:"The HOST:PORT at which Prometheus metrics are served."`
-	Fleet          Fleet         `key:"fleet" doc:"Bans shared with other servers."`
-	ReadLogs       bool          `key:"read_logs" doc:"With false, this server only answers at the gate, or enforces the fleet's bans."`
-	Nftables       bool          `key:"nftables" doc:"With false, this server leaves its kernel alone."`
-	StateDir       string        `key:"state_dir" doc:"Where bans, read offsets and lists are kept."`
-	BanLog         string        `key:"ban_log" doc:"The JSON Lines record of every decision."`
-	ControlSocket  string        `key:"control_socket" doc:"The socket on which the daemon takes commands."`
+	Logs           []Log              `key:"logs" doc:"The access logs to follow. With none, those of the web servers that are found."`
+	SkipLogs       []string           `key:"skip_logs" doc:"Logs to leave out, as paths or globs."`
+	WebServers     []WebServer        `key:"web_servers" doc:"The web servers' configurations to read. By default, those in the usual places."`
+	Ports          []Port             `key:"ports" doc:"The TCP and UDP ports that a banned address loses."`
+	Allow          []Allow            `key:"allow" doc:"Addresses that are never banned."`
+	DryRun         bool               `key:"dry_run" doc:"Decide and record, but ban and refuse nobody."`
+	ObserveSites   []string           `key:"observe_sites" doc:"Sites whose impostors are only observed: names, patterns such as \"*.example.com\", or the paths of logs."`
+	Resolvers      []Resolver         `key:"resolvers" doc:"Recursive resolvers, tried in order. With none, those of /etc/resolv.conf."`
+	DNSTimeout     time.Duration      `key:"dns_timeout" doc:"How long one query may take."`
+	Offline        bool               `key:"offline" doc:"Download no lists."`
+	TrustedProxies []Proxy            `key:"trusted_proxies" doc:"Proxies whose X-Forwarded-For is believed: prefixes, or a CDN's name."`
+	CDNs           []*CDN             `key:"cdns,merge" doc:"CDNs and load balancers, which are never banned. Merged with the shipped ones by name."`
+	DenyFiles      []DenyFile         `key:"deny_files" doc:"Files that mirror the bans, for a web server to enforce."`
+	Gate           string             `key:"gate" doc:"The unix socket or HOST:PORT at which a web server asks about a request before serving it."`
+	GateTimeout    time.Duration      `key:"gate_timeout" doc:"How long the gate waits for DNS before it lets a request through."`
+	BanFiles       string             `key:"ban_files" doc:"A directory that gets an empty file named as each banned address."`
+	Metrics        string             `key:"metrics" doc:"The HOST:PORT at which Prometheus metrics are served."`
+	Notify         []notices.Receiver `key:"notify" doc:"Where warnings are sent, as shoutrrr URLs. One that holds a secret belongs in notify_file."`
+	NotifyFile     string             `key:"notify_file" doc:"A closed file with more such URLs, one a line. By default, notify-urls beside this file."`
+	NotifyDigest   notices.Period     `key:"notify_digest" doc:"How often the receivers get a digest."`
+	Fleet          Fleet              `key:"fleet" doc:"Bans shared with other servers."`
+	ReadLogs       bool               `key:"read_logs" doc:"With false, this server only answers at the gate, or enforces the fleet's bans."`
+	Nftables       bool               `key:"nftables" doc:"With false, this server leaves its kernel alone."`
+	StateDir       string             `key:"state_dir" doc:"Where bans, read offsets and lists are kept."`
+	BanLog         string             `key:"ban_log" doc:"The JSON Lines record of every decision."`
+	ControlSocket  string             `key:"control_socket" doc:"The socket on which the daemon takes commands."`
 	Origins        syntax.Origins
 
 	Rules *rules.Set
 	// Files are the user's files that were read.
 	Files []string
 
-	allowances     []control.Allowance // from "spoofwall allow"
-	fromResolvConf bool
-	findsLogs      bool // the found logs are followed, beside any in Logs
-	findsServers   bool // the same for WebServers
-	found          Log  // the settings of a log that is found, not named
+	allowances      []control.Allowance // from "spoofwall allow"
+	usualNotifyFile string
+	fromResolvConf  bool
+	findsLogs       bool // the found logs are followed, beside any in Logs
+	findsServers    bool // the same for WebServers
+	found           Log  // the settings of a log that is found, not named
 }
 
 // Log is one source of access log lines.

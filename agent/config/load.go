@@ -58,6 +58,7 @@ func Load(flags Flags) (*Config, error) {
 	c.checkSources(&problems)
 	c.applyFlags(flags, &problems)
 	c.check(&problems)
+	c.checkNotify(path, &problems)
 	c.readAllowances(&problems)
 
 	userRules := c.read(&problems, ruleFiles(filepath.Join(filepath.Dir(path), "rules"), &problems)...)
@@ -65,6 +66,7 @@ func Load(flags Flags) (*Config, error) {
 	if len(problems) == 0 {
 		return c, nil
 	}
+	hideURLs(problems)
 	slices.SortStableFunc(problems, func(a, b syntax.Problem) int {
 		return cmp.Or(cmp.Compare(a.Pos.File, b.Pos.File), cmp.Compare(a.Pos.Line, b.Pos.Line))
 	})

@@ -86,6 +86,8 @@ func install(t *testing.T, host *lab.Host) (dir string) {
 		}
 	}
 
+	check(t, os.WriteFile("/etc/spoofwall/notify-urls", []byte("generic+"+lists), 0o600))
+
 	log := rig.Line(netip.MustParseAddr("203.0.113.7"), rig.Googlebot, time.Now())
 	var zipped bytes.Buffer
 	w := gzip.NewWriter(&zipped)

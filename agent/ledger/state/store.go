@@ -33,6 +33,9 @@ const (
 	Claim    Kind = "claim"
 	// HeaderLog notes a log whose lines have shown a header in the address field.
 	HeaderLog Kind = "header-log"
+	// Warning notes a warning that people have been told of, and Owed what a receiver has yet to hear.
+	Warning Kind = "warning"
+	Owed    Kind = "owed"
 
 	kindBan Kind = "ban"
 )

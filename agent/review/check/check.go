@@ -69,7 +69,7 @@ func Files(cfg *config.Config, problems syntax.Problems) []Finding {
 // Surroundings tries the logs, resolvers, nftables and fleet, and reports on
 // lists that have just been downloaded.
 func Surroundings(ctx context.Context, cfg *config.Config, lists ranges.Snapshot) []Finding {
-	return slices.Concat(logs(ctx, cfg), resolvers(ctx, cfg), downloads(cfg, lists), nftables(cfg), redis(ctx, cfg))
+	return slices.Concat(logs(ctx, cfg), resolvers(ctx, cfg), downloads(cfg, lists), nftables(cfg), redis(ctx, cfg), receivers(cfg))
 }
 
 // nobody is a documentation address, which has no reverse name anywhere.

@@ -1,0 +1,291 @@
+package notices
+
+import (
+	"encoding/json"
+	"fmt"
+	"html"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/mail"
+	"net/url"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/nicholas-fedor/shoutrrr/pkg/router"
+	"github.com/tidwall/gjson"
+
+	"spoofwall/lab/inbox"
+)
+
+const (
+	secret = "hunter2hunter2"
+	uuid   = "11111111-4444-4444-8444-cccccccccccc"
+	// hostile is a path that tries every service's markup.
+	hostile = "/a`@everyone`<!channel><@1>@room[x](https://evil.example/)</pre><b>*b*_i_&amp;\"}\r\nBcc: x\n.\n```\x1b\u202e\xff"
+)
+
+// samples has a URL for each service. HOST stands for the stand-in.
+var samples = map[string]string{
+	"bark":       "bark://:" + secret + "@HOST/?scheme=http",
+	"discord":    "discord://" + secret + "@123456?splitLines=Yes&json=yes",
+	"generic":    "generic+http://HOST/" + secret + "?template=json",
+	"googlechat": "googlechat://chat.example/v1/spaces/A/messages?key=k&token=" + secret,
+	"gotify":     "gotify://HOST/A" + secret + "?disabletls=yes",
+	"hangouts":   "hangouts://chat.example/v1/spaces/A/messages?key=k&token=" + secret,
+	"ifttt":      "ifttt://" + secret + "/?events=a",
+	"join":       "join://shoutrrr:" + secret + "@join/?devices=a",
+	"lark":       "lark://open.larksuite.com/" + secret,
+	"matrix":     "matrix://:" + secret + "@HOST/?rooms=!a:example.com&disableTLS=yes",
+	"mattermost": "mattermost://HOST/" + secret + "?disabletls=yes",
+	"notifiarr":  "notifiarr://" + secret + "?channel=1",
+	"ntfy":       "ntfy://me:" + secret + "@HOST/topic?scheme=http",
+	"opsgenie":   "opsgenie://api.example/" + secret,
+	"pagerduty":  "pagerduty://events.example/" + strings.Repeat("ab", 16),
+	"pushbullet": "pushbullet://" + secret + strings.Repeat("a", 20) + "/device",
+	"pushover":   "pushover://shoutrrr:" + secret + "@user/",
+	"rocketchat": "rocketchat://chat.example/" + secret + "/b",
+	"signal":     "signal://me:" + secret + "@HOST/+15550100/+15550101?disabletls=yes",
+	"slack":      "slack://hook:T00000000-B00000000-" + secret + "0000000000@webhook",
+	"teams":      "teams://" + uuid + "@" + uuid + "/" + strings.Repeat("a", 32) + "/" + uuid + "/" + secret + "?host=a.webhook.office.com",
+	"telegram":   "telegram://12345:" + secret + "@telegram?chats=1&ParseMode=Markdown",
+	"wecom":      "wecom://" + secret,
+	"zulip":      "zulip://bot%40example.com:" + secret + "@chat.example?stream=a",
+}
+
+// standIn answers for every service, and keeps the last request.
+type standIn struct {
+	host   string
+	status int
+	down   bool
+	sent   string
+}
+
+func newStandIn(t *testing.T) *standIn {
+	s := &standIn{status: http.StatusOK}
+	server := httptest.NewServer(s)
+	t.Cleanup(server.Close)
+	s.host = server.Listener.Addr().String()
+	// The services whose host is fixed all use the default transport.
+	before := http.DefaultTransport
+	http.DefaultTransport = s
+	t.Cleanup(func() { http.DefaultTransport = before })
+	return s
+}
+
+func (s *standIn) RoundTrip(r *http.Request) (*http.Response, error) {
+	if s.down {
+		return nil, syscall.ECONNREFUSED
+	}
+	w := httptest.NewRecorder()
+	s.ServeHTTP(w, r)
+	return w.Result(), nil
+}
+
+func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.sent = r.URL.Query().Get("text")
+	if r.Body != nil {
+		body, _ := io.ReadAll(r.Body)
+		s.sent += string(body)
+	}
+	if form, _ := url.ParseQuery(s.sent); form.Has("message") || form.Has("content") {
+		s.sent = form.Get("message") + form.Get("content")
+	}
+	switch {
+	case s.status != http.StatusOK:
+		http.Error(w, fmt.Sprint("no such thing as ", r.URL, r.Header), s.status)
+	case strings.Contains(r.URL.Host, "slack"):
+		fmt.Fprint(w, "ok")
+	case strings.Contains(r.URL.Host, "discord"):
+		w.WriteHeader(http.StatusNoContent)
+	case strings.HasPrefix(r.URL.Path, "/push"):
+		fmt.Fprint(w, `{"code": 200}`)
+	case strings.Contains(r.URL.Host, "pushbullet"):
+		fmt.Fprint(w, `{"active": true,`+strings.TrimPrefix(s.sent, "{")) // It echoes the note.
+	default:
+		fmt.Fprint(w, `{"ok": true, "room_id": "!a"}`)
+	}
+}
+
+func (s *standIn) deliver(t *testing.T, service string, lines ...string) error {
+	t.Helper()
+	to := receiver(t, 1, strings.ReplaceAll(samples[service], "HOST", s.host))
+	return deliver(errand{*to.url, Message{"the title", lines}})
+}
+
+func receiver(t *testing.T, number int, url string) Receiver {
+	t.Helper()
+	r := Receiver{Number: number}
+	if err := r.UnmarshalText([]byte(url)); err != nil {
+		t.Fatalf("%s: %v", url, err)
+	}
+	return r
+}
+
+// texts returns every string of a JSON value, or else the text itself.
+func texts(sent string) (all []string) {
+	if !json.Valid([]byte(sent)) {
+		return []string{sent}
+	}
+	gjson.Parse(sent).ForEach(func(_, v gjson.Result) bool {
+		if v.IsObject() || v.IsArray() {
+			all = append(all, texts(v.Raw)...)
+		} else {
+			all = append(all, v.String())
+		}
+		return true
+	})
+	return all
+}
+
+func TestEveryServiceHasADialect(t *testing.T) {
+	want := slices.DeleteFunc(new(router.ServiceRouter).ListServices(), func(name string) bool { return name == "logger" })
+	slices.Sort(want)
+	if got := slices.Sorted(maps.Keys(dialects)); !slices.Equal(got, want) || len(samples) != len(want)-1 {
+		t.Errorf("there are dialects for %v and %d samples; shoutrrr has %v", got, len(samples), want)
+	}
+}
+
+func TestTextFromALogStaysText(t *testing.T) {
+	s := newStandIn(t)
+	for service := range samples {
+		t.Run(service, func(t *testing.T) {
+			if err := s.deliver(t, service, "path "+hostile, "the end"); err != nil {
+				t.Fatal(err)
+			}
+			text := strings.Join(texts(s.sent), "\n")
+			for _, active := range []string{"@everyone", "@room", "<!", "<@", "](", "://evil", "<b>*", "/a`", "\r", "\nBcc", "\x1b", "\u202e"} {
+				if strings.Contains(text, active) {
+					t.Errorf("%q is in %q", active, text)
+				}
+			}
+			if !strings.Contains(text, "%40everyone") || !strings.Contains(text, "the end") || strings.Count(text, "```")%2 != 0 {
+				t.Errorf("it got %q", text)
+			}
+		})
+	}
+}
+
+func TestEachMarkupEnclosesTheText(t *testing.T) {
+	s := newStandIn(t)
+	for _, c := range []struct{ service, field, want string }{
+		{"telegram", "text", "<b>the title</b>\n<pre>a.b.example /*x*&amp;&gt;\nend</pre>"},
+		{"telegram", "parse_mode", "HTML"},
+		{"slack", "attachments.0.text", "`a[.]b[.]example /*x*&amp;&gt;`"},
+		{"teams", "sections.0.text", "`a.b.example /*x*&>`"},
+		{"discord", "content", "```\nthe title\n\na.b.example /*x*&>\nend\n```"},
+		{"matrix", "[msgtype,body,format]", `["m.text","the title\n\na.b.example /*x*\u0026\u003e\nend"]`},
+		{"generic", "title", "the title"},
+	} {
+		err := s.deliver(t, c.service, "a.b.example /*x*&>", "end")
+		if got := gjson.Get(s.sent, c.field).String(); err != nil || got != c.want {
+			t.Errorf("%s has the %s %q, want %q: %v", c.service, c.field, got, c.want, err)
+		}
+	}
+}
+
+func TestALongMessageIsCutToFit(t *testing.T) {
+	s := newStandIn(t)
+	lines := slices.Repeat([]string{strings.Repeat("я&<", 500)}, 500)
+	for service := range samples {
+		if err := s.deliver(t, service, lines...); err != nil || !strings.Contains(strings.Join(texts(s.sent), ""), "more lines do not fit") {
+			t.Errorf("%s: %v: %.200s", service, err, s.sent)
+		}
+		d := dialects[service]
+		if body := d.body(lines); len(body) > d.limit || !utf8.ValidString(body) || strings.Contains(html.UnescapeString(body), "&a") {
+			t.Errorf("%s has %d bytes: %.200s", service, len(body), body)
+		}
+	}
+}
+
+func TestAFailureQuotesNoSecret(t *testing.T) {
+	s := newStandIn(t)
+	s.status = http.StatusNotFound
+	for service := range samples {
+		err := s.deliver(t, service, "a line")
+		if err == nil {
+			t.Fatalf("%s took a 404 for a success", service)
+		}
+		if why := failure(err); why != "it answered 404 Not Found" {
+			t.Errorf("%s: %s", service, why)
+		}
+	}
+}
+
+func TestAServiceThatCannotBeReachedHasFailed(t *testing.T) {
+	s := newStandIn(t)
+	s.down = true
+	for service, url := range samples {
+		// Discord would try again, with long pauses.
+		if strings.Contains(url, "HOST") || service == "discord" {
+			continue
+		}
+		if err := s.deliver(t, service, "a line"); err == nil || failure(err) != "the connection was refused" {
+			t.Errorf("%s: %v", service, err)
+		}
+	}
+}
+
+func TestAMistakeQuotesNoSecret(t *testing.T) {
+	for url, want := range map[string]string{
+		"https://example.com/SECRET":    "generic+",
+		"SECRET://a":                    "no known service",
+		"logger://SECRET":               "no known service",
+		"SECRET":                        "not a URL",
+		"smtp://me:SECRET%@example.com": "percent-encode",
+		"smtp://me:SECRET@example.com/?to=a@example.com":   "from=",
+		"smtp://example.com/?from=a@b&to=a@b&SECRET=1":     "option",
+		"telegram://SECRET@telegram?chats=1":               "token",
+		"telegram://1:SECRET@telegram":                     "chats=",
+		"slack+https://example.com/SECRET":                 "no +",
+		"matrix://:SECRET@example.com/?rooms=,":            "not valid",
+		"matrix://:SECRET@example.com/?rooms=#a":           "%23",
+		"generic://example.com/SECRET?template=SECRET":     "only be json",
+		"generic://example.com/SECRET?a=1;b=2":             "%3B",
+		"teams+https://a.webhook.office.com/SECRET/SECRET": "not valid",
+	} {
+		err := new(Receiver).UnmarshalText([]byte(strings.ReplaceAll(url, "SECRET", secret)))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
+			t.Errorf("%s: got %v, want %q", url, err, want)
+		}
+	}
+	// This one would have to log in, if checking it used the network.
+	r := receiver(t, 1, "matrix://me:"+secret+"@matrix.invalid/")
+	encoded, _ := json.Marshal(r)
+	if text := fmt.Sprintf("%v %+v %#v %s", r, []Receiver{r}, r, encoded); strings.Contains(text, secret) {
+		t.Error(text)
+	}
+}
+
+func TestMailIsPlainText(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	var box inbox.Inbox
+	go box.ServeSMTP(listener)
+	url := fmt.Sprintf("smtp://me:%s@%s/?useHTML=yes&from=a@example.com&to=", secret, listener.Addr())
+	message := Message{title("a\r\nBcc: я"), []string{hostile + strings.Repeat("x", 2000), "the end"}}
+	if err := deliver(errand{url + "b+tag@example.com", message}); err != nil {
+		t.Fatal(err)
+	}
+	got, err := mail.ReadMessage(strings.NewReader(box.Messages()[0]))
+	if err != nil {
+		t.Fatal(err)
+	}
+	body, _ := io.ReadAll(got.Body)
+	lines := strings.Split(strings.TrimSpace(string(body)), "\n")
+	if got.Header.Get("Bcc") != "" || got.Header.Get("To") != "b+tag@example.com" || !strings.HasPrefix(got.Header.Get("Content-Type"), "text/plain") ||
+		len(lines) != 2 || len(lines[0]) > 998 {
+		t.Errorf("the mail is:\n%s", box.Messages()[0])
+	}
+	if why := failure(deliver(errand{url + "nobody@example.com", message})); why != "the mail server answered 550" {
+		t.Error(why)
+	}
+}
