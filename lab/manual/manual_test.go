@@ -63,7 +63,9 @@ func blocks(page, language string) []string {
 func eachCommand(cmd *cobra.Command, fn func(*cobra.Command)) {
 	fn(cmd)
 	for _, sub := range cmd.Commands() {
-		eachCommand(sub, fn)
+		if !sub.Hidden {
+			eachCommand(sub, fn)
+		}
 	}
 }
 
