@@ -180,7 +180,8 @@ func TestAResolverThatStartsLyingTakesItsBansBack(t *testing.T) {
 		w.expect(earlier, "ban:no-ptr", true)
 		w.request(later, googlebot)
 		w.expect(later, "wait:resolver-untrusted", false)
-		if w.wait(20 * time.Minute); !w.warns("resolver not trusted") {
+		w.wait(20 * time.Minute)
+		if !w.warns("resolver not trusted") {
 			w.t.Error("no warning")
 		}
 
@@ -225,7 +226,8 @@ func TestAReverseZoneThatAlwaysFails(t *testing.T) {
 				w.zone.FailAddr(impostor, fakedns.ServFail)
 				c.arrange(w)
 				w.request(impostor, c.agent)
-				if w.wait(100 * time.Second); w.dropped(impostor) {
+				w.wait(100 * time.Second)
+				if w.dropped(impostor) {
 					w.t.Fatal("banned before minutes had passed")
 				}
 				w.wait(5 * time.Minute)
@@ -306,7 +308,8 @@ func TestAJumpOfTheClock(t *testing.T) {
 				w.request(impostor, googlebot)
 				w.zone.Forget(genuine)
 				w.skew.Store(int64(jump))
-				if w.wait(5 * time.Minute); !w.warns("clock jumped") {
+				w.wait(5 * time.Minute)
+				if !w.warns("clock jumped") {
 					w.t.Error("no warning")
 				}
 				w.skip(0)
@@ -344,7 +347,8 @@ func TestOverloadDelaysAndLosesNothing(t *testing.T) {
 		warned := w.warns("overloaded")
 		w.wait(10 * time.Second)
 		var status control.Status
-		if w.pipeline.Figures(&status); status.Bans != flood || !warned {
+		w.pipeline.Figures(&status)
+		if status.Bans != flood || !warned {
 			w.t.Errorf("%d of %d are banned; warned: %t", status.Bans, flood, warned)
 		}
 	})

@@ -180,7 +180,7 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	if cfg.Fleet.Redis != "" && !d.opts.DryRun {
-		changes := book.OwnChanges()
+		changes := book.LocalChanges()
 		d.outputs = append(d.outputs, func(ctx context.Context) { d.fleet.Run(ctx, book, changes) })
 		if d.fleet, err = fleet.New(cfg.Fleet.Settings(), &d.board, d.opts.Log); err != nil {
 			return err
@@ -188,7 +188,7 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 	}
 	d.lists = ranges.NewStore(ranges.Options{ReadDirs: []string{ListsDir(cfg.StateDir)}, SaveDir: ListsDir(place.dir), Log: d.opts.Log})
 	d.lists.Want(cfg.Lists(), cfg.Offline)
-	own, err := config.OwnAddrs()
+	hostAddrs, err := config.HostAddrs()
 	if err != nil {
 		return fmt.Errorf("find this host's addresses: %w", err)
 	}
@@ -199,7 +199,7 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
-	d.pipeline, err = NewPipeline(ctx, PipelineOptions{Inputs: Inputs{cfg, d.lists.Snapshot(), own}, Ledger: book,
+	d.pipeline, err = NewPipeline(ctx, PipelineOptions{Inputs: Inputs{cfg, d.lists.Snapshot(), hostAddrs}, Ledger: book,
 		Filter: filter, DryRun: d.opts.DryRun, Board: &d.board, Log: d.opts.Log})
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ var guards = []struct {
 	{name: "link-local", addr: "fe80::1", reason: "special-address"},
 	{name: "unique local", addr: "fd00::1", reason: "special-address"},
 	{name: "multicast", addr: "224.0.0.9", reason: "special-address"},
-	{name: "this host", addr: ownAddr.String(), reason: "own-address"},
+	{name: "this host", addr: hostAddr.String(), reason: "own-address"},
 	{name: "the resolver", addr: resolver, reason: "own-address"},
 	{name: "Cloudflare, offline", addr: "162.158.1.1", reason: "cdn"},
 	{name: "Google's load balancer", addr: "35.191.0.1", reason: "cdn"},

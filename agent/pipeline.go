@@ -47,8 +47,8 @@ type PipelineOptions struct {
 type Inputs struct {
 	Config *config.Config
 	Lists  ranges.Snapshot
-	// Own are this host's addresses.
-	Own []netip.Addr
+	// HostAddrs are this host's addresses.
+	HostAddrs []netip.Addr
 }
 
 // Pipeline joins the stages from a claim to the kernel, and hands each its part
@@ -97,7 +97,7 @@ func NewPipeline(ctx context.Context, opts PipelineOptions) (*Pipeline, error) {
 func (p *Pipeline) apply(s Inputs) cases.Settings {
 	now, _ := p.Ledger.Now()
 	cfg := s.Config
-	settings := cases.Settings{Verify: cfg.Verification(), Lists: s.Lists, Guards: cfg.Guards(s.Lists, s.Own, now),
+	settings := cases.Settings{Verify: cfg.Verification(), Lists: s.Lists, Guards: cfg.Guards(s.Lists, s.HostAddrs, now),
 		ObserveSites: cfg.ObserveSites, DenyFiles: len(cfg.DenyFiles) > 0, OtherEnforcer: cfg.EnforcedElsewhere()}
 	p.current.Store(&applied{s, cfg.Sifting(s.Lists), cfg.GuardsEnd(now)})
 	return settings
@@ -105,7 +105,7 @@ func (p *Pipeline) apply(s Inputs) cases.Settings {
 
 func (p *Pipeline) kernelSpec(in Inputs) firewall.Spec {
 	now, _ := p.Ledger.Now()
-	return in.Config.Filtering(in.Lists, in.Own, now)
+	return in.Config.Filtering(in.Lists, in.HostAddrs, now)
 }
 
 // Config returns the configuration in force.

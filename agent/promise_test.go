@@ -46,10 +46,11 @@ func cast(w *world, random *rand.Rand, onInternet bool) []*actor {
 		case 3:
 			a.agents, a.guarded = []string{"Mozilla/5.0 YaBrowser/24.1", "Feeds/1.0 (like Googlebot)"}, true
 		case 4:
-			fixed := []string{"10.0.0.1", "104.16.0.1", "66.249.64.1", "2a02:6b8::1", "192.0.2.200", "192.0.2.1", resolver, ownAddr.String()}
+			fixed := []string{"10.0.0.1", "104.16.0.1", "66.249.64.1", "2a02:6b8::1", "192.0.2.200", "192.0.2.1", resolver, hostAddr.String()}
 			a.addr, a.guarded = ip(fixed[random.IntN(len(fixed))]), true
 		default:
-			if a.impostor = true; a.addr.Is6() {
+			a.impostor = true
+			if a.addr.Is6() {
 				a.addr = ip(fmt.Sprintf("2001:db8:%x::%x", random.IntN(2), i+1))
 			}
 			if names := []string{"", "vps.example.net", "forged.googlebot.com", "1.bc.googleusercontent.com", "forged.yandex.ru"}; kind > 5 {

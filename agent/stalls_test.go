@@ -134,17 +134,20 @@ func TestAFailedSyncIsShownAndTriedAgain(t *testing.T) {
 		before, err := os.Stat(w.path("state"))
 		w.must(err)
 		w.disk.fault.Store(new(func() error { return syscall.EIO }))
-		if w.pipeline.Checkpoint(nil, false); !w.warns("disk not synced") {
+		w.pipeline.Checkpoint(nil, false)
+		if !w.warns("disk not synced") {
 			w.t.Error("no warning")
 		}
 		w.disk.fault.Store(nil)
 		w.pipeline.Checkpoint(nil, false)
 		after, err := os.Stat(w.path("state"))
-		if w.must(err); w.warns("disk not synced") || os.SameFile(before, after) {
+		w.must(err)
+		if w.warns("disk not synced") || os.SameFile(before, after) {
 			w.t.Error("the state should have been written again, and the warning be gone")
 		}
 		calls := w.disk.calls.Load()
-		if w.pipeline.Checkpoint(nil, false); w.disk.calls.Load() != calls {
+		w.pipeline.Checkpoint(nil, false)
+		if w.disk.calls.Load() != calls {
 			w.t.Error("files with no new ban were synced")
 		}
 		w.skip(0)
@@ -168,7 +171,8 @@ func TestAKernelThatFailsOrHangsHoldsUpNoDecision(t *testing.T) {
 				w.expect(later, "ban:no-ptr", false)
 				w.wait(5 * time.Second)
 				var status control.Status
-				if w.pipeline.Figures(&status); status.Bans != 2 || !w.warns("firewall not working") {
+				w.pipeline.Figures(&status)
+				if status.Bans != 2 || !w.warns("firewall not working") {
 					w.t.Errorf("%d bans; warned: %t", status.Bans, w.warns("firewall not working"))
 				}
 				if _, err := w.pipeline.Unban(control.UnbanRequest{Target: netip.PrefixFrom(later, 32)}); err == nil {

@@ -109,7 +109,7 @@ func (d *Daemon) takeUpHost() {
 	defer d.updating.Unlock()
 	in := d.pipeline.current.Load()
 	cfg := in.Config.WithSystemResolvers()
-	if own, err := config.OwnAddrs(); err == nil && (cfg != in.Config || !slices.Equal(own, in.Own)) {
-		d.pipeline.Update(func(in *Inputs) { in.Config, in.Own = cfg, own })
+	if hostAddrs, err := config.HostAddrs(); err == nil && (cfg != in.Config || !slices.Equal(hostAddrs, in.HostAddrs)) {
+		d.pipeline.Update(func(in *Inputs) { in.Config, in.HostAddrs = cfg, hostAddrs })
 	}
 }

@@ -48,7 +48,7 @@ const (
 var (
 	ip       = netip.MustParseAddr
 	prefix   = netip.MustParsePrefix
-	ownAddr  = ip("198.51.100.250")
+	hostAddr = ip("198.51.100.250")
 	resolver = "198.51.100.53"
 )
 
@@ -78,7 +78,8 @@ func (k *kernel) Apply(add []firewall.Ban, lift []netip.Prefix) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, ban := range add {
-		if k.until[ban.Prefix] = time.Now().Add(ban.For); k.onBan != nil {
+		k.until[ban.Prefix] = time.Now().Add(ban.For)
+		if k.onBan != nil {
 			k.onBan(ban.Prefix)
 		}
 	}
@@ -186,7 +187,7 @@ func (w *world) update() {
 }
 
 func (w *world) inputs() agent.Inputs {
-	return agent.Inputs{Config: w.cfg, Lists: maps.Clone(w.lists), Own: []netip.Addr{ownAddr}}
+	return agent.Inputs{Config: w.cfg, Lists: maps.Clone(w.lists), HostAddrs: []netip.Addr{hostAddr}}
 }
 
 func (w *world) setList(url string, age time.Duration, prefixes ...string) {
@@ -299,7 +300,8 @@ func (w *world) records(addr netip.Addr) []record.Record {
 	var records []record.Record
 	for line := range bytes.Lines(text) {
 		r, err := record.Parse(line)
-		if w.must(err); r.IP == addr {
+		w.must(err)
+		if r.IP == addr {
 			records = append(records, r)
 		}
 	}

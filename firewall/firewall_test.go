@@ -238,7 +238,8 @@ func TestDroppedAddsUpOverRebuilds(t *testing.T) {
 		dropOne := func() {
 			t.Helper()
 			r.answers(lab.UDP, bad4, 80)
-			if want++; r.dropped() != want {
+			want++
+			if r.dropped() != want {
 				t.Errorf("%d packets were counted, want %d", r.dropped(), want)
 			}
 		}

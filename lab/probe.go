@@ -116,7 +116,8 @@ func (s *Site) send(network Network, from netip.Addr, to netip.AddrPort) (p prob
 	if from.Is4() {
 		family = unix.AF_INET
 	}
-	if p.event = unix.POLLOUT; network == UDP {
+	p.event = unix.POLLOUT
+	if network == UDP {
 		kind, p.event = unix.SOCK_DGRAM, unix.POLLIN
 	}
 	err = s.Client.Do(func() error {

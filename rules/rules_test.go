@@ -34,7 +34,8 @@ func load(t testing.TB, namesAndTexts ...string) (*rules.Set, syntax.Problems) {
 func mustLoad(t testing.TB, namesAndTexts ...string) *rules.Set {
 	t.Helper()
 	set, problems := load(t, namesAndTexts...)
-	if set.TryExamples(&problems); len(problems) > 0 {
+	set.TryExamples(&problems)
+	if len(problems) > 0 {
 		t.Fatal([]syntax.Problem(problems))
 	}
 	return set
@@ -168,7 +169,8 @@ func TestMistakes(t *testing.T) {
 		{"m.yaml", monitor + "    lists: [a.txt]\nexamples:\n  no_match: [Monitor/1.0]", "is a claim"},
 	} {
 		set, problems := load(t, c.file, c.text)
-		if set.TryExamples(&problems); !strings.Contains(fmt.Sprint([]syntax.Problem(problems)), c.want) {
+		set.TryExamples(&problems)
+		if !strings.Contains(fmt.Sprint([]syntax.Problem(problems)), c.want) {
 			t.Errorf("%q gives %v, want %q", c.text, []syntax.Problem(problems), c.want)
 		}
 	}

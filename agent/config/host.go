@@ -6,15 +6,15 @@ import (
 	"slices"
 )
 
-// OwnAddrs returns the host's addresses, sorted.
-func OwnAddrs() ([]netip.Addr, error) {
+// HostAddrs returns the host's addresses, sorted.
+func HostAddrs() ([]netip.Addr, error) {
 	found, err := net.InterfaceAddrs()
-	var own []netip.Addr
+	var addrs []netip.Addr
 	for _, a := range found {
 		if p, err := netip.ParsePrefix(a.String()); err == nil {
-			own = append(own, p.Addr())
+			addrs = append(addrs, p.Addr())
 		}
 	}
-	slices.SortFunc(own, netip.Addr.Compare)
-	return own, err
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return addrs, err
 }

@@ -53,17 +53,17 @@ func (c *Config) trustedProxies(lists ranges.Snapshot) *netipx.IPSet {
 	return set
 }
 
-// Guards builds the ranges that are never banned. The host's own addresses are in own.
-func (c *Config) Guards(lists ranges.Snapshot, own []netip.Addr, now time.Time) *policy.Ranges {
-	return policy.NewRanges(c.listings(lists, own, now))
+// Guards builds the ranges that are never banned.
+func (c *Config) Guards(lists ranges.Snapshot, hostAddrs []netip.Addr, now time.Time) *policy.Ranges {
+	return policy.NewRanges(c.listings(lists, hostAddrs, now))
 }
 
 // Filtering is what the kernel needs. Its protected ranges are a second line of
 // defence behind the guards, and their number is bounded. Short lists go in
 // first, each whole or not at all, and then the entries of allow.
-func (c *Config) Filtering(lists ranges.Snapshot, own []netip.Addr, now time.Time) firewall.Spec {
+func (c *Config) Filtering(lists ranges.Snapshot, hostAddrs []netip.Addr, now time.Time) firewall.Spec {
 	var published, allowed []policy.Listing
-	for _, listing := range c.listings(lists, own, now) {
+	for _, listing := range c.listings(lists, hostAddrs, now) {
 		if listing.Reason == record.AllowList {
 			allowed = append(allowed, listing)
 		} else {
@@ -88,7 +88,7 @@ func (c *Config) Filtering(lists ranges.Snapshot, own []netip.Addr, now time.Tim
 }
 
 // listings are the guards in their order of precedence.
-func (c *Config) listings(lists ranges.Snapshot, own []netip.Addr, now time.Time) []policy.Listing {
+func (c *Config) listings(lists ranges.Snapshot, hostAddrs []netip.Addr, now time.Time) []policy.Listing {
 	var listings []policy.Listing
 	add := func(reason record.Reason, detail string, spans ...netipx.IPRange) {
 		listings = append(listings, policy.Listing{Guard: policy.Guard{Reason: reason, Detail: detail}, Ranges: spans})
@@ -97,7 +97,7 @@ func (c *Config) listings(lists ranges.Snapshot, own []netip.Addr, now time.Time
 		add(record.TrustedProxy, "", proxies.Ranges()...)
 	}
 	add(record.SpecialAddress, "", record.Special.Ranges()...)
-	for _, addr := range own {
+	for _, addr := range hostAddrs {
 		add(record.OwnAddress, "this host", netipx.IPRangeFrom(addr, addr))
 	}
 	for _, resolver := range c.ResolverAddrs() {

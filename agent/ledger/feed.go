@@ -64,8 +64,8 @@ func (l *Ledger) Changes() *Feed[netip.Prefix] {
 	return Subscribe(l, 200_000, func(e *Entry) (netip.Prefix, bool) { return e.Target(), e.changesBan() })
 }
 
-// OwnChanges subscribes to the lines of the bans and unbans that this server decides.
-func (l *Ledger) OwnChanges() *Feed[[]byte] {
+// LocalChanges subscribes to the lines of the bans and unbans that this server decides.
+func (l *Ledger) LocalChanges() *Feed[[]byte] {
 	return Subscribe(l, 20_000, func(e *Entry) ([]byte, bool) { return e.Line, e.changesBan() && e.Origin == "" })
 }
 

@@ -78,10 +78,10 @@ func (l *Ledger) receiveUnban(r *record.Record, old state.Ban, maxBan time.Durat
 	}
 }
 
-// Own calls fn, oldest first, with the record of each ban in force and each
+// LocalRecords calls fn, oldest first, with the record of each ban in force and each
 // remembered unban that this server decided. How long the others keep a ban is
 // their choice, so an unban matters whatever this server's own limit is.
-func (l *Ledger) Own(fn func(line []byte) error) error {
+func (l *Ledger) LocalRecords(fn func(line []byte) error) error {
 	now, _ := l.Now()
 	return lines(l.state, &l.mu, func(ban state.Ban) bool {
 		return ban.Flags&state.Foreign == 0 && (ban.Flags&state.Lifted != 0 || ban.Active(now))

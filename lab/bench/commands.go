@@ -99,7 +99,8 @@ func scanning() {
 
 func checkScan(output string, claims int) {
 	for _, r := range try(rig.Decode[record.Record](output)) {
-		if claims -= int(r.Requests); (r.Identity == record.Genuine) != (r.IP.As4()[0] == 192) || r.Identity == record.Unknown {
+		claims -= int(r.Requests)
+		if (r.Identity == record.Genuine) != (r.IP.As4()[0] == 192) || r.Identity == record.Unknown {
 			must(fmt.Errorf("scan took %s for %s", r.IP, r.Identity))
 		}
 	}

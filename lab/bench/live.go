@@ -101,7 +101,8 @@ func latency() {
 			n = 500
 		}
 		times := a.lineToDrop(n)
-		if r.add(a, "log line to drop", percentile(times, 50), true); t.name == spoofwall.name {
+		r.add(a, "log line to drop", percentile(times, 50), true)
+		if t.name == spoofwall.name {
 			reportLatency(times)
 		}
 		a.close()
@@ -116,7 +117,8 @@ func flood() {
 		probes, lines, start := a.probes(n, impostor), claimsOf(n, impostor), time.Now()
 		must(a.Append(lines))
 		finished := a.awaitDrop(probes, patience)
-		if r.add(a, "1,000 new impostors", time.Since(start), finished); finished {
+		r.add(a, "1,000 new impostors", time.Since(start), finished)
+		if finished {
 			a.stop()
 			probes, start = a.probes(n, impostor), time.Now()
 			t.start(a)
@@ -161,7 +163,8 @@ func (a *arena) banMany(n int) time.Duration {
 }
 
 func (a *arena) checkSample(n int) {
-	if a.checkInnocent(); !a.awaitDrop(a.probes(1000, func(i int) netip.Addr { return impostor6(i * (n / 1000)) }), 0) {
+	a.checkInnocent()
+	if !a.awaitDrop(a.probes(1000, func(i int) netip.Addr { return impostor6(i * (n / 1000)) }), 0) {
 		must(errors.New("a recorded ban is not in the kernel"))
 	}
 }

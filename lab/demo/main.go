@@ -151,7 +151,8 @@ func comeBack(out *report.Terminal, site *lab.Site, cast []client) error {
 			if !answers {
 				cell = report.Cell{Text: "DROPPED", Style: report.Red}
 			}
-			if row = append(row, cell); answers == (s.web && c.want == record.BanEvent) {
+			row = append(row, cell)
+			if answers == (s.web && c.want == record.BanEvent) {
 				wrong = append(wrong, fmt.Errorf("%s on %s: %q is not the expected outcome", c.addr, s.name, cell.Text))
 			}
 		}

@@ -79,14 +79,16 @@ func TestEveryConfigurationExampleLoads(t *testing.T) {
 			if !named {
 				file = "spoofwall.yaml"
 			}
-			if file, named = strings.CutSuffix(file, ", beside fleet"); named {
+			file, named = strings.CutSuffix(file, ", beside fleet")
+			if named {
 				block += "fleet: {redis: redis://192.0.2.1}"
 			}
 			write(t, filepath.Join(dir, "spoofwall.yaml"), "")
 			write(t, filepath.Join(dir, file), block)
 			cfg, err := config.Load(config.Flags{Path: filepath.Join(dir, "spoofwall.yaml")})
 			var problems syntax.Problems
-			if cfg.Rules.TryExamples(&problems); err != nil || len(problems) > 0 {
+			cfg.Rules.TryExamples(&problems)
+			if err != nil || len(problems) > 0 {
 				t.Errorf("%s: %v %v in\n%s", name, err, []syntax.Problem(problems), block)
 			}
 			loaded++

@@ -59,7 +59,7 @@ func (c *cluster) local(name string, onRecord func(*record.Record)) local {
 		onRecord(&e.Record)
 		return struct{}{}, false
 	})
-	changes := book.OwnChanges()
+	changes := book.LocalChanges()
 	l.pipeline.Start()
 	tasks.Go(l.pipeline.Run)
 	tasks.Go(func() { l.link.Run(ctx, book, changes) })

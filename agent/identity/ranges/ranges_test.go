@@ -100,11 +100,13 @@ func TestRefreshing(t *testing.T) {
 			t.Errorf("fresh: %t, after %d requests, %d of them conditional", list.Fresh(time.Now()), n, server.NotModified("/moved.json"))
 		}
 		server.Status(path, http.StatusBadGateway)
-		if list = pass(48 * time.Hour); list.Fresh(time.Now()) || !list.Contains(listed) || server.Requests(path) > 70 {
+		list = pass(48 * time.Hour)
+		if list.Fresh(time.Now()) || !list.Contains(listed) || server.Requests(path) > 70 {
 			t.Errorf("it should be stale and kept, after few retries: %+v, %d requests", list, server.Requests(path))
 		}
 		server.Prefixes(path, block)
-		if list = pass(61 * time.Minute); !list.Fresh(time.Now()) || list.Fresh(time.Now().Add(-24*time.Hour)) {
+		list = pass(61 * time.Minute)
+		if !list.Fresh(time.Now()) || list.Fresh(time.Now().Add(-24*time.Hour)) {
 			t.Errorf("it should be fresh again, but not with the clock set back: %+v", list)
 		}
 	})
@@ -114,7 +116,8 @@ func TestOfflineDownloadsNothing(t *testing.T) {
 	server := fakelists.New()
 	store := newStore(t.TempDir(), server)
 	store.Want([]rules.List{source}, true)
-	if store.Refresh(t.Context(), true); server.Requests(path) != 0 || store.Untried() {
+	store.Refresh(t.Context(), true)
+	if server.Requests(path) != 0 || store.Untried() {
 		t.Errorf("%d requests", server.Requests(path))
 	}
 }

@@ -269,7 +269,8 @@ func TestOneFamilyDoesNotVouchForTheOther(t *testing.T) {
 			identify(b.Verifier, robot, client6)
 			z.FailZone(zone, fakedns.DenyAll)
 			for range 3 {
-				if time.Sleep(time.Minute); identify(b.Verifier, robot, unseen) != "unknown resolver-untrusted" {
+				time.Sleep(time.Minute)
+				if identify(b.Verifier, robot, unseen) != "unknown resolver-untrusted" {
 					t.Errorf("with %s denied, the resolver is believed", zone)
 				}
 			}
@@ -321,7 +322,8 @@ func TestSlowLookupsStarveNobody(t *testing.T) {
 						t.Fatalf("got %q after %s of the fake clock", got, time.Since(start))
 					}
 				}
-				if all.Wait(); b.peak.Load() >= 150 {
+				all.Wait()
+				if b.peak.Load() >= 150 {
 					t.Errorf("%d queries at once", b.peak.Load())
 				}
 			})
@@ -338,7 +340,8 @@ func TestADeadResolverIsNotWaitedForAgainAndAgain(t *testing.T) {
 			all.Add(1)
 			b.Submit(ip(fmt.Sprintf("2001:db8::%x", i)), set.Robot("Googlebot").Rule(), verify.NewClaim, func(verify.Lookup) { all.Done() })
 		}
-		if all.Wait(); time.Since(start) > 10*time.Second {
+		all.Wait()
+		if time.Since(start) > 10*time.Second {
 			t.Errorf("it took %s of the fake clock", time.Since(start))
 		}
 	})

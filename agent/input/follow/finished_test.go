@@ -43,7 +43,8 @@ func readAll(r *Reader) (string, error) {
 	buf := make([]byte, BlockSize)
 	for {
 		block, err := r.Next(buf)
-		if text.Write(block); err != nil {
+		text.Write(block)
+		if err != nil {
 			return text.String(), err
 		}
 	}

@@ -70,7 +70,8 @@ func (p *apacheParser) block(parent *Directive, depth int) (block Block) {
 
 // apacheWords splits a line. As in Apache, a quote that is not closed ends with the line.
 func apacheWords(line string) (words []string) {
-	for line = strings.TrimSpace(line); line != ""; line = strings.TrimSpace(line) {
+	for strings.TrimSpace(line) != "" {
+		line = strings.TrimSpace(line)
 		start, end := 0, strings.IndexAny(line, " \t")
 		if line[0] == '"' || line[0] == '\'' {
 			start, end = 1, closingQuote(line)

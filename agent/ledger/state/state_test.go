@@ -66,7 +66,8 @@ func TestCompactionKeepsWhatCounts(t *testing.T) {
 	state.Put(s, state.Position, "gone", 8)
 	s.Delete(state.Position, "gone")
 	for _, compact := range []bool{false, true} {
-		if check(t, s.Flush()); compact {
+		check(t, s.Flush())
+		if compact {
 			check(t, s.Compact(now, new(sync.Mutex)))
 		}
 		for _, s := range []*state.Store{s, open(t, path)} {
@@ -93,7 +94,8 @@ func TestCompactionKeepsWhatChangesMeanwhile(t *testing.T) {
 	for range 2 {
 		changes := 0
 		check(t, s.Compact(now, meddler{func() {
-			if changes++; changes > 20 {
+			changes++
+			if changes > 20 {
 				return
 			}
 			turns++

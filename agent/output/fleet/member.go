@@ -57,8 +57,8 @@ type Settings struct {
 
 // Ledger is this server's bans.
 type Ledger interface {
-	// Own gives, oldest first, what this server decided and still matters.
-	Own(fn func(line []byte) error) error
+	// LocalRecords gives, oldest first, what this server decided and still matters.
+	LocalRecords(fn func(line []byte) error) error
 	// Receive takes what it can. After an error, all should be offered again later.
 	Receive(records []record.Record, maxBan time.Duration) (refused int, err error)
 }

@@ -104,7 +104,7 @@ func (s *session) catchUp(inStream digests) error {
 
 func (s *session) publishLedger(inStream digests) error {
 	var batch [][]byte
-	err := s.ledger.Own(func(line []byte) error {
+	err := s.ledger.LocalRecords(func(line []byte) error {
 		if inStream.add(line) {
 			batch = append(batch, line)
 		}

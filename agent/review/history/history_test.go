@@ -58,8 +58,10 @@ func TestReadKeepsOrderAcrossBlocksAndStopsWhereTold(t *testing.T) {
 	const records = 5000
 	var text []byte
 	r := sample()
-	for r.Strike = 1; r.Strike <= records; r.Strike++ {
-		if text = record.AppendJSON(text, &r); r.Strike == 3000 {
+	for i := range records {
+		r.Strike = i + 1
+		text = record.AppendJSON(text, &r)
+		if r.Strike == 3000 {
 			text = append(text, strings.Repeat("x", 2*follow.MaxLine)+"\n{}\n"...)
 		}
 	}
@@ -69,7 +71,8 @@ func TestReadKeepsOrderAcrossBlocksAndStopsWhereTold(t *testing.T) {
 	}
 	seen, warning := 0, ""
 	reader := Reader{stops: map[string]int64{path: stop}, Warn: func(err error) { warning += err.Error() }, Each: func(l *record.Line) {
-		if seen++; l.Strike != seen {
+		seen++
+		if l.Strike != seen {
 			t.Fatalf("record %d came as number %d", l.Strike, seen)
 		}
 	}}

@@ -46,7 +46,7 @@ type question struct {
 
 // New returns an Examiner that works until ctx ends. Exchange is nil outside tests.
 func New(ctx context.Context, cfg *config.Config, lists ranges.Snapshot, exchange verify.Exchange) (*Examiner, error) {
-	hostAddrs, err := config.OwnAddrs()
+	hostAddrs, err := config.HostAddrs()
 	if err != nil {
 		return nil, fmt.Errorf("find this host's addresses: %w", err)
 	}

@@ -21,7 +21,8 @@ func FuzzStream(f *testing.F) {
 		var want bytes.Buffer
 		wantSkipped := 0
 		for line := range strings.Lines(text) {
-			if line = strings.TrimSuffix(line, "\n") + "\n"; len(line) > size {
+			line = strings.TrimSuffix(line, "\n") + "\n"
+			if len(line) > size {
 				wantSkipped++
 			} else {
 				want.WriteString(line)

@@ -16,7 +16,8 @@ func TestTheLimitOnALineDoesNotDependOnHowMuchIsRead(t *testing.T) {
 		tooLong := 0
 		for range random.IntN(20) {
 			line := strings.Repeat("x", random.IntN(1+random.IntN(3*size))) + "\n"
-			if text += line; len(line) <= size {
+			text += line
+			if len(line) <= size {
 				want += line
 			} else {
 				tooLong++
@@ -24,7 +25,8 @@ func TestTheLimitOnALineDoesNotDependOnHowMuchIsRead(t *testing.T) {
 		}
 		for rest, skipping := text, false; rest != ""; {
 			cut := lines.Split([]byte(rest[:min(len(rest), size+random.IntN(8*size))]), size, skipping)
-			if got, rest, skipping = got+string(cut.Block), rest[cut.Used:], cut.Skipping; cut.TooLong {
+			got, rest, skipping = got+string(cut.Block), rest[cut.Used:], cut.Skipping
+			if cut.TooLong {
 				tooLong--
 			}
 		}
