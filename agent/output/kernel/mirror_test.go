@@ -119,6 +119,9 @@ func (f filter) Configure(spec firewall.Spec) error {
 }
 
 func (f filter) Apply(add []firewall.Ban, lift []netip.Prefix) error {
+	if err := f.Check(); err != nil {
+		return err
+	}
 	return f.call(func() {
 		for _, ban := range add {
 			f.held[ban.Prefix] = ban.For
@@ -319,6 +322,26 @@ func TestNewBanOvertakesALongRebuild(t *testing.T) {
 		w.with(func() {
 			if w.held[nth(60_000)] == 0 || len(w.held) > 30_000 || len(w.board.Warnings()) > 0 {
 				t.Errorf("with %d bans written, the new one has %s; warnings: %v", len(w.held), w.held[nth(60_000)], w.board.Warnings())
+			}
+		})
+		w.sync()
+		w.expectInStep()
+	})
+}
+
+func TestTheBanThatFindsTheTableGoneGoesFirst(t *testing.T) {
+	run(t, func(t *testing.T, w *world) {
+		w.with(func() {
+			for i := range 50_000 {
+				w.banned[nth(i)] = time.Hour
+			}
+			w.gone, w.perBan = true, 200*time.Microsecond
+		})
+		w.set(nth(60_000), time.Hour)
+		time.Sleep(300 * time.Millisecond)
+		w.with(func() {
+			if w.held[nth(60_000)] == 0 {
+				t.Errorf("it is not among the first %d", len(w.held))
 			}
 		})
 		w.sync()

@@ -23,8 +23,9 @@ type table struct {
 	progress func()
 
 	spec    firewall.Spec
-	behind  bool  // changes were missed since the last rebuild began
-	fault   error // why the last rebuild failed
+	behind  bool           // changes were missed since the last rebuild began
+	fault   error          // why the last rebuild failed
+	failed  []netip.Prefix // the changes that the kernel refused, which go first in the rebuild
 	pause   time.Duration
 	retryAt time.Time
 }
@@ -47,6 +48,7 @@ func (t *table) update(spec firewall.Spec) {
 		err = t.filter.Configure(spec)
 	}
 	if err != nil {
+		t.failed = targets
 		t.repair(err)
 	}
 }
@@ -54,6 +56,7 @@ func (t *table) update(spec firewall.Spec) {
 func (t *table) take() []netip.Prefix {
 	targets, missed := t.changes.Take()
 	t.behind = t.behind || missed
+	targets, t.failed = append(t.failed, targets...), nil
 	return targets
 }
 
