@@ -124,6 +124,7 @@ func (d *Daemon) work(ctx context.Context, stop func()) error {
 		func() { d.becomeReady(ctx, firstAttempt) },
 		func() { d.followChanges(ctx) },
 		func() { d.watchHealth(ctx) },
+		func() { d.watchOtherFirewalls(ctx) },
 		func() { every(ctx, time.Second, d.checkpoint) },
 	} {
 		tasks.Go(func() error { task(); return nil })

@@ -172,20 +172,26 @@ func (k *kernel) generation() (uint32, error) {
 
 // holds looks one key up, which takes the same time in a set of any size.
 func (k *kernel) holds(set *nftables.Set, key []byte) (bool, error) {
-	reply, err := k.get(unix.NFT_MSG_GETSETELEM, func(e *netlink.AttributeEncoder) {
-		e.String(unix.NFTA_SET_ELEM_LIST_SET, set.Name)
-		e.Nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS, func(e *netlink.AttributeEncoder) error {
-			e.Nested(unix.NFTA_LIST_ELEM, func(e *netlink.AttributeEncoder) error {
-				e.Nested(unix.NFTA_SET_ELEM_KEY, func(e *netlink.AttributeEncoder) error {
-					e.Bytes(unix.NFTA_DATA_VALUE, key)
-					return nil
-				})
+	reply, err := k.get(unix.NFT_MSG_GETSETELEM, func(e *netlink.AttributeEncoder) { encodeElement(e, set.Name, key, 0) })
+	return reply != nil, err
+}
+
+// encodeElement names one element of a set in a question.
+func encodeElement(e *netlink.AttributeEncoder, set string, key []byte, flags uint32) {
+	e.String(unix.NFTA_SET_ELEM_LIST_SET, set)
+	e.Nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS, func(e *netlink.AttributeEncoder) error {
+		e.Nested(unix.NFTA_LIST_ELEM, func(e *netlink.AttributeEncoder) error {
+			e.Nested(unix.NFTA_SET_ELEM_KEY, func(e *netlink.AttributeEncoder) error {
+				e.Bytes(unix.NFTA_DATA_VALUE, key)
 				return nil
 			})
+			if flags != 0 {
+				e.Uint32(unix.NFTA_SET_ELEM_FLAGS, flags)
+			}
 			return nil
 		})
+		return nil
 	})
-	return reply != nil, err
 }
 
 // elements lists a set. The kernel's time for that grows with the square of

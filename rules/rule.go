@@ -45,6 +45,7 @@ type Class struct {
 	Lists       []List     `key:"lists" doc:"Address lists that prove the class."`
 	Accepts     []string   `key:"accepts" doc:"Other classes of this operator whose proof counts too."`
 	ObserveOnly bool       `key:"observe_only" doc:"Never ban for this class, whatever on_impostor says."`
+	Shared      bool       `key:"shared" doc:"Anyone can have requests sent from this class's addresses, so other tools are not told to trust them."`
 	Origins     syntax.Origins
 
 	Rule *Rule

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"spoofwall/agent"
 	"spoofwall/agent/config"
 	"spoofwall/agent/review/check"
 	"spoofwall/agent/review/report"
@@ -20,7 +21,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Check the configuration, the rules and the surroundings",
 		Long: `Report every mistake in the configuration and rule files, and run the rules'
 examples. If there is none, try the surroundings: the logs, the resolvers, the
-lists, nftables and the fleet. It changes no ban.` + exitCodes("nothing failed, though there may be warnings", "something failed"),
+lists, nftables, the fleet, and whether another firewall drops a crawler. It
+changes no ban.` + exitCodes("nothing failed, though there may be warnings", "something failed"),
 		Example: `  sudo spoofwall check
   spoofwall check --files-only --config ./spoofwall.yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -31,6 +33,8 @@ lists, nftables and the fleet. It changes no ban.` + exitCodes("nothing failed, 
 			if !failed(findings) && !filesOnly {
 				lists := refresh(cmd.Context(), a.listStore(cfg, false), true)
 				findings = append(findings, check.Surroundings(cmd.Context(), cfg, lists)...)
+				evidence, unread := agent.SavedEvidence(cfg)
+				findings = append(findings, check.OtherFirewalls(cmd.Context(), cfg, lists, evidence, unread)...)
 			}
 			if !all && !a.json {
 				findings = check.Summarise(findings)

@@ -36,6 +36,8 @@ type Proofs struct {
 	byNetwork map[netip.Prefix]map[netip.Addr]struct{}
 	// shift is how far the clock has been set. Proofs are kept as if it never had been.
 	shift time.Duration
+	// changes counts the calls of Put and Delete.
+	changes uint64
 }
 
 // Put adds or renews a proof. It returns the address whose proof gave way, if any.
@@ -57,6 +59,7 @@ func (p *Proofs) Put(addr netip.Addr, proof Proof) (dropped netip.Addr) {
 	}
 	proof.At = proof.At.Add(-p.shift)
 	p.byAddr.Add(addr, proof)
+	p.changes++
 	return dropped
 }
 
@@ -75,6 +78,14 @@ func (p *Proofs) Delete(addr netip.Addr) {
 	if p.byAddr != nil {
 		p.byAddr.Remove(addr)
 	}
+	p.changes++
+}
+
+// Changes returns a number that grows whenever a proof is added, renewed or forgotten.
+func (p *Proofs) Changes() uint64 {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.changes
 }
 
 // Shift moves every proof along with a step of the clock.

@@ -6,6 +6,7 @@ on_impostor: observe
 except: [claude-code]
 classes:
   - name: bot
+    shared: true  # The one list covers Claude-User too.
     lists: [https://claude.com/crawling/bots.json]
     robots:
       - {name: ClaudeBot, purpose: model training}

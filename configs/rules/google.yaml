@@ -77,6 +77,7 @@ classes:
 
   # Fetches that a person asks for. Anyone can trigger them, so these hosts prove no crawler.
   - name: fetcher
+    shared: true
     hosts: ["google-proxy-*.google.com"]
     lists: [https://developers.google.com/static/crawling/ipranges/user-triggered-fetchers-google.json]
     accepts: [common, special]
@@ -100,10 +101,12 @@ classes:
 
   # App Engine and Apps Script customers share these hosts: never banned, never a crawler.
   - name: customer-fetcher
+    shared: true
     hosts: ["*.gae.googleusercontent.com"]
     lists: [https://developers.google.com/static/crawling/ipranges/user-triggered-fetchers.json]
 
   - name: agent
+    shared: true
     hosts: ["google-proxy-*.google.com"]
     lists: [https://developers.google.com/static/crawling/ipranges/user-triggered-agents.json]
     accepts: [common, special]
@@ -112,6 +115,7 @@ classes:
 
   # Google's other machines are never banned either.
   - name: other
+    shared: true
     hosts: ["*.google.com"]
 
 examples:

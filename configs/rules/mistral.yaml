@@ -7,5 +7,6 @@ classes:
     lists: [https://mistral.ai/mistralai-index-ips.json]
     robots: [{name: MistralAI-Index, purpose: search index, indexes: true}]
   - name: user
+    shared: true
     lists: [https://mistral.ai/mistralai-user-ips.json]
     robots: [{name: MistralAI-User, purpose: fetches for a person}]

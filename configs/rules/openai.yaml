@@ -14,6 +14,7 @@ classes:
     lists: [https://openai.com/adsbot.json]
     robots: [{name: OAI-AdsBot, purpose: checks ad landing pages}]
   - name: user
+    shared: true
     observe_only: true
     lists: [https://openai.com/chatgpt-user.json]
     robots: [{name: ChatGPT-User, purpose: fetches for a person}]

@@ -7,5 +7,6 @@ classes:
     lists: [https://www.perplexity.ai/perplexitybot.json]
     robots: [{name: PerplexityBot, purpose: search index, indexes: true}]
   - name: user
+    shared: true
     lists: [https://www.perplexity.ai/perplexity-user.json]
     robots: [{name: Perplexity-User, purpose: fetches for a person}]

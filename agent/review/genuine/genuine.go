@@ -1,0 +1,80 @@
+// Package genuine says which addresses belong to crawlers and to nobody else:
+// those that another tool should never block, and can safely trust.
+package genuine
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"go4.org/netipx"
+
+	"spoofwall/agent/identity/ranges"
+	"spoofwall/agent/policy"
+	"spoofwall/rules"
+)
+
+// Knowledge is what the addresses are taken from.
+type Knowledge struct {
+	Lists  ranges.Snapshot
+	Proofs map[netip.Addr]policy.Proof
+	Now    time.Time
+}
+
+// Space is the addresses of some classes of one operator.
+type Space struct {
+	Operator string
+	Set      *netipx.IPSet
+	// Proven are the addresses in Set that have been seen to crawl this server, newest first.
+	Proven []netip.Addr
+	// Missing are the lists that are left out, for want of a fresh copy.
+	Missing []ranges.List
+	// Listed is false if the classes have no lists, so that Set holds only the proven addresses.
+	Listed bool
+}
+
+// Classes returns those of an operator whose addresses nobody else can send from.
+func Classes(rule *rules.Rule) []*rules.Class {
+	return slices.DeleteFunc(slices.Clone(rule.Classes), func(c *rules.Class) bool { return c.Shared })
+}
+
+// Space returns what the fresh lists of some classes hold, and what DNS has lately
+// proven for them. An operator's networks are no part of it: they prove nothing,
+// and hold its relays and its customers' outbound addresses too.
+func (k Knowledge) Space(rule *rules.Rule, classes []*rules.Class) Space {
+	s := Space{Operator: rule.Operator}
+	var b netipx.IPSetBuilder
+	for _, class := range classes {
+		for _, source := range class.Lists {
+			s.Listed = true
+			if list := k.Lists.Get(source); list.Fresh(k.Now) {
+				b.AddSet(list.Set)
+			} else {
+				s.Missing = append(s.Missing, list)
+			}
+		}
+	}
+	for addr, proof := range k.Proofs {
+		if k.Now.Sub(proof.At) < policy.ProofProtects && Named(classes, proof.Names) {
+			b.Add(addr)
+		}
+	}
+	for _, class := range rule.Classes {
+		if class.Shared {
+			b.RemoveSet(k.Lists.Union(nil, class.Lists...))
+		}
+	}
+	s.Set, _ = b.IPSet() // Only invalid addresses fail.
+	for addr := range k.Proofs {
+		if s.Set.Contains(addr) {
+			s.Proven = append(s.Proven, addr)
+		}
+	}
+	slices.SortFunc(s.Proven, func(a, b netip.Addr) int { return k.Proofs[b].At.Compare(k.Proofs[a].At) })
+	return s
+}
+
+// Named reports whether one of an address's confirmed names fits one of the classes.
+func Named(classes []*rules.Class, names []string) bool {
+	return slices.ContainsFunc(classes, func(c *rules.Class) bool { return slices.ContainsFunc(names, c.Fits) })
+}

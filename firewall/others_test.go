@@ -1,0 +1,230 @@
+package firewall_test
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"go4.org/netipx"
+
+	"spoofwall/firewall"
+	"spoofwall/lab"
+	"spoofwall/lab/need"
+)
+
+var wanted = firewall.Search{Ports: spec.Ports, Likely: []netip.Addr{bad6},
+	Sources: ranges(netip.MustParsePrefix("203.0.113.0/27"), netip.MustParsePrefix("2001:db8:1::/64"))}
+
+func (r *rig) blocks() []firewall.Block {
+	r.Helper()
+	var others firewall.Others
+	defer others.Close()
+	blocks, err := others.Blocks(r.Context(), wanted)
+	r.must(err)
+	return blocks
+}
+
+func blocked(blocks []firewall.Block, addr netip.Addr) bool {
+	return slices.ContainsFunc(blocks, func(b firewall.Block) bool { return b.Sources.Contains(addr) })
+}
+
+// stops reports whether a connection is dropped or rejected.
+func (r *rig) stops(from netip.Addr, port uint16) bool {
+	r.Helper()
+	answers, err := r.site.Server.Answers(lab.TCP, from, port)
+	if !errors.Is(err, syscall.ECONNREFUSED) {
+		r.must(err)
+	}
+	return err != nil || !answers
+}
+
+// agreesWithPackets wants a block for exactly the addresses that real packets show to be stopped.
+func (r *rig) agreesWithPackets(want ...netip.Addr) {
+	r.Helper()
+	blocks := r.blocks()
+	for _, addr := range []netip.Addr{bad4, good4, bad6, good6} {
+		stopped := r.stops(addr, 80) || r.stops(addr, 443)
+		if found := blocked(blocks, addr); found != stopped || found != slices.Contains(want, addr) {
+			r.Errorf("%s: found %t, stopped %t; want only %v, and got %+v", addr, found, stopped, want, blocks)
+		}
+	}
+}
+
+func besideOthers(t *testing.T, body func(r *rig)) {
+	t.Parallel()
+	r := newRig(t)
+	r.inServer(func() { body(r) })
+}
+
+func inputChain(rules string) string {
+	return `table inet other {
+		set v4 { type ipv4_addr; elements = { 203.0.113.7, 198.51.100.1 }; }
+		set nets { type ipv4_addr; flags interval; elements = { 203.0.113.4/30, 198.51.100.0/24, 255.0.0.0/8 }; }
+		set v6 { type ipv6_addr; elements = { 2001:db8:1:: }; }
+		chain deny { counter; log; reject; }
+		chain pass { ip saddr 203.0.113.7 return; ip saddr 203.0.113.0/24 drop; }
+		chain ours { fib daddr type local return; meta l4proto tcp drop; }
+		chain input { type filter hook input priority 0; ` + rules + `; }
+	}`
+}
+
+func TestBlocksAgreeWithPackets(t *testing.T) {
+	only4, both4, both6 := []netip.Addr{bad4}, []netip.Addr{bad4, good4}, []netip.Addr{bad6, good6}
+	besideOthers(t, func(r *rig) {
+		for rules, want := range map[string][]netip.Addr{
+			"ip saddr 203.0.113.7 drop":                                             only4,
+			"ip saddr 203.0.0.0/16 drop":                                            both4,
+			"ip saddr 203.0.113.0/29 counter drop":                                  only4,
+			"ip saddr 203.0.113.2-203.0.113.7 drop":                                 only4,
+			"ip6 saddr 2001:db8:1::7 tcp dport 443 drop":                            {bad6},
+			"ip6 saddr & ffff:ffff:ffff:ffff:: @v6 drop":                            both6,
+			"ip saddr { 203.0.113.7, 192.0.2.0/24 } drop":                           only4,
+			"tcp dport { 80, 8000-9000 } ip saddr @v4 reject":                       only4,
+			"tcp dport < 100 ip saddr @nets drop":                                   only4,
+			"tcp dport != 22 ip saddr @v4 jump deny":                                only4,
+			"ct state new tcp flags syn ip saddr @v4 goto deny":                     only4,
+			"iif lo accept; ct state established accept; ip saddr @v4 drop":         only4,
+			`iifname "docker0" accept; iifname != "lo" ip saddr @v4 drop`:           only4,
+			"ip saddr @v4 accept; ip saddr 203.0.113.0/24 drop":                     {good4},
+			"ip saddr != @v4 ip saddr 203.0.113.0/24 drop":                          {good4},
+			"jump ours; ip saddr @v4 drop":                                          only4,
+			"jump pass":                                                             {good4},
+			"jump pass; ip saddr @v4 drop":                                          both4,
+			"goto pass; ip saddr @v4 drop":                                          {good4},
+			"ip saddr @v4 limit rate over 1000/second drop; ip saddr @nets drop":    only4,
+			"tcp dport 22 ip saddr @v4 reject":                                      nil,
+			"meta l4proto udp ip saddr @v4 drop":                                    nil,
+			"ip saddr @v4 accept":                                                   nil,
+			"ip saddr @v4 counter log":                                              nil,
+			"ip saddr 198.51.100.0/24 drop":                                         nil,
+			"ip daddr 203.0.113.7 drop":                                             nil,
+			"iif lo ip saddr @v4 drop":                                              nil,
+			"ip saddr @v4 ct state invalid drop":                                    nil,
+			"ip saddr @v4 limit rate over 1000/second drop":                         nil,
+			"ip saddr @v4 meta mark 7 drop":                                         nil,
+			"ip saddr @v4 tcp option timestamp length 3 drop":                       nil,
+			"tcp dport { 80, 443 } accept; ip saddr @v4 drop":                       nil,
+			"ip saddr @v4 meta length > 1 accept; ip saddr @nets drop":              nil,
+			"ip saddr . tcp dport { 203.0.113.7 . 22, 203.0.113.8 . 25 } jump deny": nil,
+		} {
+			r.Log(rules)
+			r.nft("flush ruleset\n" + inputChain(rules))
+			r.agreesWithPackets(want...)
+		}
+	})
+}
+
+func TestBlocksOfIptablesAgreeWithPackets(t *testing.T) {
+	besideOthers(t, func(r *rig) {
+		for rule, want := range map[string][]netip.Addr{
+			"-s 203.0.113.7 -j DROP":                                             {bad4},
+			"-s 203.0.113.0/28 -m comment --comment old -j REJECT":               {bad4, good4},
+			"-s 203.0.113.7 -p tcp --dport 443 --syn -j DROP":                    {bad4},
+			"-s 203.0.113.7 -p tcp -m multiport --dports 25,400:500 -j DROP":     {bad4},
+			"-s 203.0.113.7 -p tcp -m multiport ! --dports 22,25 -j DROP":        {bad4},
+			"-s 203.0.113.7 -m state --state NEW -j DROP":                        {bad4},
+			"-s 203.0.113.7 -m conntrack --ctstate INVALID -j DROP":              nil,
+			"-s 203.0.113.7 -p tcp -m multiport --dports 22,81:442,444 -j DROP":  nil,
+			"-s 203.0.113.7 -p tcp --dport 22 -j REJECT --reject-with tcp-reset": nil,
+			"-s 203.0.113.7 -m recent --rcheck -j DROP":                          nil,
+		} {
+			r.Log(rule)
+			r.nft("flush ruleset")
+			_, err := r.site.Server.Run(exec.Command(need.Program(r, "iptables-nft"), strings.Fields("-A INPUT "+rule)...))
+			r.must(err)
+			r.agreesWithPackets(want...)
+		}
+	})
+}
+
+func TestWhatSinglesNobodyOutIsNoBlock(t *testing.T) {
+	besideOthers(t, func(r *rig) {
+		for _, ruleset := range []string{
+			inputChain("policy drop; tcp dport 22 accept"),
+			inputChain("ip saddr 192.0.2.0/24 accept; drop"),
+			inputChain("ip saddr != 192.0.2.0/24 drop"),
+			inputChain("ip saddr @v4 drop") + "\nadd table inet other { flags dormant; }",
+			strings.Replace(inputChain("ip saddr @v4 drop"), "hook input", "hook output", 1),
+			strings.Replace(inputChain("ip saddr @v4 drop"), "hook input", "hook forward", 1),
+		} {
+			r.nft("flush ruleset")
+			for part := range strings.SplitSeq(ruleset, "\nadd ") {
+				r.nft(part)
+			}
+			if blocks := r.blocks(); len(blocks) > 0 {
+				r.Errorf("got %+v in %s", blocks, ruleset)
+			}
+		}
+		r.nft("flush ruleset")
+		r.rebuild()
+		if blocks := r.blocks(); len(blocks) > 0 {
+			r.Errorf("got %+v in our own table", blocks)
+		}
+	})
+}
+
+func TestBlockOfAPublishedPort(t *testing.T) {
+	besideOthers(t, func(r *rig) {
+		backend, err := r.site.Server.AddBackend()
+		r.must(err)
+		r.must(backend.Echo(lab.TCP, 80))
+		r.must(r.site.Server.DNAT(80, backend, 80))
+		r.nft(strings.Replace(inputChain("ip saddr @v4 drop"), "hook input", "hook forward", 1))
+		r.agreesWithPackets(bad4)
+	})
+}
+
+// fillSet adds a set of n IPv6 addresses that nobody wants, and a rule that drops them.
+func (r *rig) fillSet(name, flags string, n int) {
+	r.nft(fmt.Sprintf("add set inet other %s { type ipv6_addr; %s }\nadd rule inet other input ip6 saddr @%[1]s drop", name, flags))
+	// Without privilege, a larger batch does not fit the socket.
+	for batch := range slices.Chunk(slices.Collect(many(n))[:n], 2000) {
+		var script strings.Builder
+		for _, b := range batch {
+			if b.Prefix.Addr().Is6() {
+				fmt.Fprintf(&script, "%s,", b.Prefix.Addr())
+			}
+		}
+		r.nft(fmt.Sprintf("add element inet other %s { %s }", name, &script))
+	}
+}
+
+func TestBlocksInSetsTooLargeToList(t *testing.T) {
+	besideOthers(t, func(r *rig) {
+		r.nft(inputChain("counter"))
+		r.fillSet("plain", "", 16_000)
+		r.fillSet("spans", "flags interval;", 8000)
+		r.agreesWithPackets()
+		// The likely address is alone, last and first in its entry. The last entry starts a wanted range.
+		for _, entry := range []string{"2001:db8:1::7-2001:db8:1::7", "2001:db8:1::5-2001:db8:1::7", "2001:db8:1::7-2001:db8:1::9", "2001:db8:1::-2001:db8:1::3"} {
+			r.nft("add element inet other spans { " + entry + " }")
+			if blocks := r.blocks(); len(blocks) != 1 || blocks[0].Entry != netipx.MustParseIPRange(entry) || blocks[0].Set != "spans" {
+				r.Errorf("want %s, got %+v", entry, blocks)
+			}
+			r.nft("delete element inet other spans { " + entry + " }")
+		}
+		r.nft("add element inet other plain { 2001:db8:1::7 }")
+		r.agreesWithPackets(bad6)
+	})
+}
+
+// BenchmarkBlocks shows that the time stays the same once a set is too large to list.
+func BenchmarkBlocks(b *testing.B) {
+	for _, size := range []int{0, 10_000, 30_000, 350_000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			r := newRig(b)
+			r.inServer(func() {
+				r.nft(inputChain("counter"))
+				r.fillSet("plain", "", size)
+				for b.Loop() {
+					r.blocks()
+				}
+			})
+		})
+	}
+}
