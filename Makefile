@@ -29,7 +29,7 @@ define stage
 	rm -rf $(1)
 	mkdir -p $(1)/systemd $(1)/configs
 	cp -R systemd/spoofwall* systemd/scripts $(1)/systemd
-	cp -R configs/rules $(wildcard configs/*.yaml configs/*.schema.json) $(1)/configs
+	cp -R configs/rules configs/monitoring $(wildcard configs/*.yaml configs/*.schema.json) $(1)/configs
 	cp -R docs systemd/install.sh $(1)
 	go run -trimpath ./systemd/manual $(1)
 	gzip -9n $(1)/man/*

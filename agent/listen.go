@@ -32,7 +32,7 @@ func (d *Daemon) listen(cfg *config.Config, at place) error {
 		if err != nil {
 			return err
 		}
-		d.serve(listener, metrics.Handler(d.Status), serve.MetricsLimits)
+		d.serve(listener, metrics.Handler(d.Status, d.crawlerMetrics), serve.MetricsLimits)
 	}
 	if cfg.HasGate() {
 		d.gate = gate.New(d)

@@ -14,6 +14,7 @@ import (
 
 	"spoofwall/agent/cases"
 	"spoofwall/agent/config"
+	"spoofwall/agent/crawls"
 	"spoofwall/agent/health"
 	"spoofwall/agent/identity/ranges"
 	"spoofwall/agent/identity/verify"
@@ -34,6 +35,8 @@ const kernelPatience = 10 * time.Second
 type PipelineOptions struct {
 	Inputs
 	Ledger *ledger.Ledger
+	// CrawlsPath is where the crawlers' counts are saved, if anywhere.
+	CrawlsPath string
 	// Filter is nil if this server drops no packets.
 	Filter kernel.Filter
 	DryRun bool
@@ -59,6 +62,7 @@ type Pipeline struct {
 
 	ctx     context.Context
 	board   *health.Board
+	crawls  *crawls.File
 	kernel  *kernel.Mirror // nil if this server drops no packets
 	current atomic.Pointer[applied]
 
@@ -78,10 +82,10 @@ type applied struct {
 // NewPipeline lifts the saved bans that are no longer allowed, and puts the rest
 // in the kernel. Claims wait until Start. It stops working when ctx ends.
 func NewPipeline(ctx context.Context, opts PipelineOptions) (*Pipeline, error) {
-	p := &Pipeline{Ledger: opts.Ledger, ctx: ctx, board: opts.Board}
+	p := &Pipeline{Ledger: opts.Ledger, ctx: ctx, board: opts.Board, crawls: crawls.Open(opts.CrawlsPath, opts.Board)}
 	p.positions = maps.Collect(positionNotes(p.Ledger).All())
 	settings := p.apply(opts.Inputs)
-	p.Cases = cases.New(ctx, settings, cases.Options{Ledger: p.Ledger, Board: opts.Board, DryRun: opts.DryRun, Exchange: opts.Exchange})
+	p.Cases = cases.New(ctx, settings, cases.Options{Ledger: p.Ledger, Board: opts.Board, Counter: p.crawls, DryRun: opts.DryRun, Exchange: opts.Exchange})
 	if n := p.Ledger.Count(); n > 0 {
 		opts.Log.Info("restored the bans in force", "bans", n)
 	}
@@ -187,6 +191,10 @@ func (p *Pipeline) Checkpoint(positions []follow.Position, last bool) {
 	p.saving.Lock()
 	defer p.saving.Unlock()
 	if p.Save(last) {
+		// The counts go with the offsets, so that lines that are read again after a kill count once.
+		now, _ := p.Ledger.Now()
+		p.CountReleased()
+		p.crawls.Save(now, last)
 		p.savePositions(positions)
 	}
 	p.Ledger.Checkpoint(last)

@@ -38,7 +38,7 @@ func (d *Daemon) warnings() []health.Warning {
 
 // Warnings says what is wrong with the stages and what they depend on.
 func (p *Pipeline) Warnings(logForwardedFor func(log string) string) []health.Warning {
-	return slices.Concat(p.board.Warnings(), p.Cases.Warnings(logForwardedFor), p.listWarnings())
+	return slices.Concat(p.board.Warnings(), p.Cases.Warnings(logForwardedFor), p.listWarnings(), p.crawlerWarnings())
 }
 
 // Figures fills in the stages' numbers.

@@ -216,7 +216,7 @@ func (w *world) start() {
 	w.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	p, err := agent.NewPipeline(ctx, agent.PipelineOptions{
-		Inputs: w.inputs(), Ledger: book, Filter: w.kernel, DryRun: w.dryRun, Board: board, Log: quiet,
+		Inputs: w.inputs(), Ledger: book, CrawlsPath: w.path("crawls"), Filter: w.kernel, DryRun: w.dryRun, Board: board, Log: quiet,
 		Exchange: func(ctx context.Context, network string, _ netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
 			return w.zone.Exchange(ctx, network, query, roundTrip+time.Duration(w.slowness.Load()))
 		},

@@ -39,6 +39,9 @@
 # Sites whose impostors are only observed.
 #observe_sites: [staging.example.com, "*.dev.example.com"]
 
+# Sites that are closed to crawlers on purpose, and robots that you turn away.
+#crawler_warnings_except: [staging.example.com, PetalBot]
+
 # Recursive resolvers, tried in order. With none, those of /etc/resolv.conf.
 #resolvers: [127.0.0.1, "[::1]:5353"]
 #dns_timeout: 2s

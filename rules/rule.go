@@ -14,6 +14,7 @@ import (
 // Rule describes one operator of robots.
 type Rule struct {
 	Operator       string          `key:"operator" doc:"The operator's name. It defaults to the file's name."`
+	Title          string          `key:"title" doc:"The operator's name in reports, such as \"DuckDuckGo\". It defaults to operator."`
 	Enabled        bool            `key:"enabled" doc:"With false, its robots are no claims. Its addresses stay protected."`
 	OnImpostor     Action          `key:"on_impostor" doc:"What happens to a proven impostor."`
 	Requests       int             `key:"requests" doc:"Requests within the window before an impostor is banned."`
@@ -106,6 +107,9 @@ func (r *Robot) Rule() *Rule { return r.Class.Rule }
 
 // Bans reports whether the rules ask for a ban on this robot's impostors.
 func (r *Robot) Bans() bool { return r.Rule().Bans() && !r.Class.ObserveOnly }
+
+// Name is the operator's name as people write it.
+func (r *Rule) Name() string { return cmp.Or(r.Title, r.Operator) }
 
 // Bans reports whether the rule asks for bans.
 func (r *Rule) Bans() bool { return r.Enabled && r.OnImpostor == Ban }

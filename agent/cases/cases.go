@@ -18,6 +18,7 @@ import (
 	"spoofwall/agent/identity/verify"
 	"spoofwall/agent/ledger"
 	"spoofwall/agent/policy"
+	"spoofwall/agent/record"
 )
 
 const tickEvery = 250 * time.Millisecond
@@ -35,9 +36,10 @@ type Settings struct {
 
 // Options are the surroundings.
 type Options struct {
-	Ledger *ledger.Ledger
-	Board  *health.Board
-	DryRun bool
+	Ledger  *ledger.Ledger
+	Board   *health.Board
+	Counter Counter
+	DryRun  bool
 	// Exchange is nil outside tests.
 	Exchange verify.Exchange
 }
@@ -48,6 +50,7 @@ type Cases struct {
 	dryRun    bool
 	ledger    *ledger.Ledger
 	board     *health.Board
+	counter   Counter
 	verifier  *verify.Verifier
 	current   atomic.Pointer[inForce]
 	editions  atomic.Int64
@@ -58,6 +61,7 @@ type Cases struct {
 	docket        *docket
 	probation     probation
 	gaps          gaps
+	released      []record.Visit // on their way to the counter
 	savedMemories memories
 	shift         time.Duration // the steps of the clock that the open claims have followed
 }
@@ -73,7 +77,7 @@ type inForce struct {
 // bans that the settings no longer allow. New claims wait until Start. All work
 // stops when ctx ends.
 func New(ctx context.Context, settings Settings, opts Options) *Cases {
-	c := &Cases{ctx: ctx, dryRun: opts.DryRun, ledger: opts.Ledger, board: opts.Board, started: make(chan struct{}),
+	c := &Cases{ctx: ctx, dryRun: opts.DryRun, ledger: opts.Ledger, board: opts.Board, counter: opts.Counter, started: make(chan struct{}),
 		docket: newDocket(), questions: newQuestions(), probation: newProbation()}
 	c.verifier = verify.New(ctx, settings.Verify, verify.Options{Exchange: opts.Exchange, OnCheck: c.resolverTested})
 	c.adopt(settings)
@@ -124,6 +128,7 @@ func (c *Cases) Run() {
 			return
 		case <-often:
 			c.retryDue()
+			c.CountReleased()
 		case <-everySecond:
 			c.verifier.Probe(c.probeAge())
 			c.watchFronts()

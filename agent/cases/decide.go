@@ -88,6 +88,8 @@ func (c *Cases) decide(k *claimCase, robot *rules.Robot, l verify.Lookup, now ti
 		KeepsFailing: k.failures >= failuresNeeded && time.Since(k.failingSince) >= failingFor,
 	}, now)
 	c.noteDecision(&r)
+	k.identity = r.Identity
+	c.release(k)
 	if r.Reason == record.Listed {
 		c.proveByList(&r, now)
 	}

@@ -72,6 +72,8 @@ type claimCase struct {
 	recorded bool // the ban log has its decision
 	decision record.Decision
 	held     record.Reason
+	identity record.Identity
+	visits   []record.Visit // its requests while it is open
 
 	saved   bool // the state has a note of it
 	changed bool // that note is out of date
@@ -110,6 +112,7 @@ type docket struct {
 	edition int // counts the changes of the settings, which outdate settled cases
 
 	checking, waiting int
+	visits            int                  // those that all cases hold
 	inNetwork         map[netip.Prefix]int // open cases in each of the networks of an address
 	doubts            map[netip.Prefix]int // cases that cast doubt on each /64
 	// admitted paces the new cases of each banned /64.
@@ -182,6 +185,7 @@ func (d *docket) move(k *claimCase, to phase) {
 		return
 	}
 	delete(d.open, k.key())
+	d.visits, k.visits = d.visits-len(k.visits), nil
 	k.backoff, k.failures = policy.Backoff{}, 0
 	if k.saved {
 		d.closed, k.saved = append(d.closed, k.key()), false

@@ -18,6 +18,8 @@ const (
 // Learn takes in what a block shows of who reaches each site, and how.
 func (c *Cases) Learn(batch *record.Batch) {
 	now, _ := c.ledger.Now()
+	// Older lines are read only to learn from, and their crawlers go uncounted.
+	c.counter.Browsed(batch.Sightings, record.HourOf(now.Add(-policy.MaxLineAge).Unix()))
 	for _, crowd := range c.Judge().Learn(batch, now) {
 		c.ledger.SaveCrowd(crowd)
 		c.mu.Lock()
@@ -37,23 +39,40 @@ func (c *Cases) Observe(hits []record.Hit) (tooOld int, err error) {
 	case <-c.started:
 	case <-c.ctx.Done():
 	}
+	visits := visitLists.Get().(*[]record.Visit)
+	defer visitLists.Put(visits)
+	*visits = (*visits)[:0]
+	tooOld, now, err := c.observeAll(hits, visits)
+	if tooOld > 0 {
+		*visits = c.appendOldVisits(*visits, hits, now)
+	}
+	c.counter.Count(*visits)
+	return tooOld, err
+}
+
+// observeAll adds to visits the requests that need not wait for a lookup.
+func (c *Cases) observeAll(hits []record.Hit, visits *[]record.Visit) (tooOld int, now time.Time, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	full := c.awaitRoom()
 	if err := c.ctx.Err(); err != nil {
-		return 0, err
+		return 0, now, err
 	}
 	now, steady := c.readClock(), time.Now()
+	*visits, c.released = append(*visits, c.released...), nil
 	for i := range hits {
 		hit := &hits[i]
 		hit.Unix = min(hit.Unix, now.Unix())
 		if isTooOld(hit.Unix, now) {
 			tooOld++
-		} else {
-			c.observe(hit, full, now, steady)
+			continue
+		}
+		identity, decided := c.observe(hit, full, now, steady)
+		if decided && identity != record.Impostor {
+			*visits = append(*visits, hit.Visit(identity == record.Genuine && !hit.FromHeader))
 		}
 	}
-	return tooOld, nil
+	return tooOld, now, nil
 }
 
 // awaitRoom lets go of the lock while it waits. It reports whether the queue is still full.
@@ -79,24 +98,26 @@ func isTooOld(unix int64, now time.Time) bool {
 	return now.Unix()-unix > int64(policy.MaxLineAge/time.Second)
 }
 
-func (c *Cases) observe(hit *record.Hit, full bool, now, steady time.Time) {
+// observe takes in one claim. If an earlier decision covers it, that gives its identity.
+func (c *Cases) observe(hit *record.Hit, full bool, now, steady time.Time) (identity record.Identity, decided bool) {
 	key, rule := caseKey{hit.Addr, hit.Robot.Name, hit.FromHeader, c.Judge().Observes(hit.Site.Name)}, hit.Robot.Rule()
 	k, known := c.docket.settled.Get(key)
 	// Most claims are a genuine crawler's, which no ban can cover.
 	if known && k.decision == record.Allow && c.docket.answers(k, steady) {
-		return
+		return record.Genuine, true
 	}
 	standing := c.ledger.Standing(hit.Addr, now)
 	if standing.Banned {
 		c.noteServed(hit, standing)
-		return
+		return record.Unknown, false
 	}
 	if standing.PaidFor(hit.Unix) {
-		return
+		return record.Unknown, false
 	}
 	if open := c.docket.open[key]; open != nil {
 		open.count(hit.Unix, rule)
-		return
+		c.docket.hold(open, hit)
+		return record.Unknown, open.phase != checking && open.identity == record.Unknown
 	}
 	if !known {
 		k = &claimCase{siteObserves: key.siteObserves}
@@ -104,16 +125,18 @@ func (c *Cases) observe(hit *record.Hit, full bool, now, steady time.Time) {
 	k.count(hit.Unix, rule)
 	nowReached := k.held == record.BelowThreshold && k.reached(rule)
 	if known && c.docket.answers(k, steady) && !nowReached {
-		return
+		return k.identity, true
 	}
 	if c.docket.subnetFull(hit.Addr) || full && !c.docket.hasRoom(c.docket.checking, MaxChecking, hit.Addr) {
 		c.noteFlood(hit.Addr, steady)
-		return
+		return record.Unknown, false
 	}
 	if standing.NetworkBanned && !c.docket.admitFromBanned(hit.Addr, steady) {
 		c.noteFlood(hit.Addr, steady)
-		return
+		return record.Unknown, false
 	}
 	k.claim, k.fromHeader = hit.Claim(), false
+	c.docket.hold(k, hit)
 	c.examine(k, checking, now)
+	return record.Unknown, false
 }

@@ -2,9 +2,7 @@ package cases
 
 import (
 	"net/netip"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"spoofwall/agent/identity/ranges"
@@ -26,13 +24,7 @@ type Judge struct {
 
 // Observes reports whether a site's impostors are only observed. A name stands
 // for its www too.
-func (j *Judge) Observes(site string) bool {
-	return slices.ContainsFunc(j.ObserveSites, func(pattern string) bool {
-		pattern, name := strings.ToLower(pattern), strings.ToLower(site)
-		fits, _ := path.Match(pattern, name) // The configuration has checked it.
-		return fits || record.SiteNamed(pattern).Group == record.SiteNamed(name).Group
-	})
-}
+func (j *Judge) Observes(site string) bool { return record.SiteAmong(j.ObserveSites, site) }
 
 // Recall returns what is already known from DNS about an address, and whether
 // DNS has to be asked all the same.

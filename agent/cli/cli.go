@@ -125,7 +125,7 @@ search crawler by DNS and published lists, and drops only the proven impostors.`
 		commands []*cobra.Command
 	}{
 		{"Protect:", []*cobra.Command{a.runCommand(), a.statusCommand(), a.bansCommand(), a.banCommand(), a.unbanCommand(), a.allowCommand(), a.reloadCommand(), a.cleanupCommand()}},
-		{"Investigate:", []*cobra.Command{a.scanCommand(), a.verifyCommand(), a.explainCommand(), a.historyCommand()}},
+		{"Investigate:", []*cobra.Command{a.scanCommand(), a.crawlersCommand(), a.verifyCommand(), a.explainCommand(), a.historyCommand()}},
 		{"Tune:", []*cobra.Command{a.checkCommand(), a.notifyCommand(), a.rulesCommand(), a.listsCommand()}},
 		{"Work with other tools:", []*cobra.Command{a.exportCommand(), a.ignoreCommand()}},
 	} {

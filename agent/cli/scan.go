@@ -14,6 +14,8 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"spoofwall/agent/config"
+	"spoofwall/agent/crawls"
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/review/report"
 	"spoofwall/agent/review/scan"
@@ -82,25 +84,28 @@ func lookupStatus(examiner *scan.Examiner) string {
 }
 
 func (a *app) scanCommand() *cobra.Command {
-	var v view
+	var v siteView
+	var robotsTxt bool
 	cmd := &cobra.Command{
 		Use:   "scan LOG...",
 		Short: "Audit finished logs: who claimed to be a robot, and who lied",
 		Long: `Scan reads access logs, verifies every client that claimed to be a robot, and
-reports the traffic of each robot, the top impostors and what the rules decide.
-It needs no privilege and bans nobody.
+reports the traffic of each robot and site, the top impostors and what the rules
+decide. It needs no privilege and bans nobody.
 
 A LOG is a file, a glob, a directory or - for standard input, and may be
-compressed. With --json it prints one record for each address and robot.` +
+compressed. With --json or --csv it prints one record for each address and robot.` +
 			exitCodes("the logs were read, even if some lines were not", "a log could not be read, or had no request or no User-Agent"),
 		Example: `  spoofwall scan /var/log/nginx/access.log
   spoofwall scan /var/log/nginx --html report.html
+  spoofwall scan /var/log/nginx --site shop.example.com --since 2d
   spoofwall scan --config new/spoofwall.yaml /var/log/nginx/access.log.1
   spoofwall scan --json access.log | jq -r 'select(.decision == "ban").ip'`,
 		Args: needs("a log, a directory, or - for standard input"),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.scan(cmd.Context(), args, &v) },
+		RunE: func(cmd *cobra.Command, args []string) error { return a.scan(cmd.Context(), args, &v, robotsTxt) },
 	}
 	v.flags(cmd, 10)
+	cmd.Flags().BoolVar(&robotsTxt, "robots-txt", false, "also show the robots.txt lines that would stop each robot that builds no index")
 	a.formatFlag(cmd)
 	return cmd
 }
@@ -123,53 +128,78 @@ func (a *app) expandLogs(args []string) (logs []string, whole bool) {
 	return logs, false
 }
 
-func (a *app) scan(ctx context.Context, args []string, v *view) error {
+// scanned is what some finished logs held.
+type scanned struct {
+	*scan.Report
+	config *config.Config
+	// whole is true if every log that was asked for could be read.
+	whole bool
+}
+
+// useless is true with nothing to go on, when a report of no trouble would be a false comfort.
+func (s scanned) useless() bool { return s.Total().Agents == 0 && !s.whole }
+
+// scanLogs reads finished logs. A book, if there is one, gets their proven crawlers.
+func (a *app) scanLogs(ctx context.Context, args []string, v *siteView, book *crawls.Book) (scanned, error) {
 	logs, whole := a.expandLogs(args)
-	if err := v.check(logs); err != nil {
-		return err
+	if err := v.check(logs, a.json); err != nil {
+		return scanned{}, err
 	} else if len(logs) == 0 {
-		return exitError{code: exitFailed}
+		return scanned{}, exitError{code: exitFailed}
 	}
 	a.flags.Logs = logs
 	examiner, err := a.examiner(ctx)
 	if err != nil {
-		return err
+		return scanned{}, err
 	}
 	var consumed atomic.Int64
 	total := sizeOf(logs)
 	stop := report.Progress(a.stderr, func() string { return report.Reading(consumed.Load(), total) + ", " + lookupStatus(examiner) })
-	found, err := examiner.Scan(examiner.Config.Logs, &consumed)
+	found, err := examiner.Scan(examiner.Config.Logs, scan.Options{Filter: v.filter, Crawls: book}, &consumed)
 	stop()
+	if err != nil {
+		return scanned{}, err
+	}
+	return scanned{found, examiner.Config, whole && !slices.ContainsFunc(found.Files, (*scan.File).Failed)}, nil
+}
+
+// endScan says what could not be read, and returns the command's error.
+func (a *app) endScan(logs scanned, err error) error {
+	for _, f := range logs.Files {
+		a.warnOf(f)
+	}
+	if err == nil && !logs.whole {
+		return exitError{code: exitFailed}
+	}
+	return err
+}
+
+func (a *app) scan(ctx context.Context, args []string, v *siteView, robotsTxt bool) error {
+	logs, err := a.scanLogs(ctx, args, v, nil)
 	if err != nil {
 		return err
 	}
-
-	whole = whole && !slices.ContainsFunc(found.Files, (*scan.File).Failed)
-	// With nothing to go on, a report of no impostors would be a false comfort.
-	useless := found.Total().Agents == 0 && !whole
-	scan := report.NewScan(found, time.Now())
-	if a.json {
-		for _, e := range found.Entries {
+	scan := report.NewScan(logs.Report, time.Now())
+	scan.Filter, scan.RobotsTxt = v.narrowing(), robotsTxt
+	switch {
+	case a.json:
+		for _, e := range logs.Entries {
 			a.printJSON(&e.Record)
 		}
+	case v.csv:
+		report.WriteScanCSV(a.out, scan)
+	case !logs.useless():
+		a.out.WriteScan(scan, v.top)
+	}
+	if a.json || v.csv {
 		for _, note := range scan.Caveats() {
 			a.warnf("%s", note)
 		}
-	} else if !useless {
-		a.out.WriteScan(scan, v.top)
 	}
-	for _, f := range found.Files {
-		a.warnOf(f)
+	if v.html != "" && !logs.useless() {
+		err = a.writePage(v.html, scan.Page())
 	}
-	if v.html != "" && !useless {
-		if err := a.writePage(v.html, scan.Page()); err != nil {
-			return err
-		}
-	}
-	if !whole {
-		return exitError{code: exitFailed}
-	}
-	return nil
+	return a.endScan(logs, err)
 }
 
 func (a *app) warnOf(f *scan.File) {

@@ -19,7 +19,12 @@ func TestScanSplitsTrafficAndPreviewsRules(t *testing.T) {
 	reviewEqual(t, stderr, "")
 	reviewWants(t, stdout, "11 requests in 1 log", "6 genuine, 4 impostor, 0 unknown", "Googlebot 2 2.0 kB 4 4.0 kB",
 		"203.0.113.7 Googlebot 4 ban forward-mismatch /wp-login.php What", "Googlebot 2 - - 50%", "YandexBot, the indexing robot, made 25%",
-		"out of search", "User-agent: YandexMarket Disallow: /")
+		"out of search", "genuine Yandex requests")
+	if strings.Contains(stdout, "Disallow: /") {
+		t.Errorf("nobody asked for robots.txt lines:\n%s", stdout)
+	}
+	stdout, _ = r.run(0, "scan", log, "--robots-txt")
+	reviewWants(t, stdout, "# You lose: product offers", "User-agent: YandexMarket Disallow: /")
 	stdout, _ = r.run(0, "scan", log, "--top", "1")
 	reviewWants(t, stdout, "Genuine robots (1 of 3)")
 

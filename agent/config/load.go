@@ -268,11 +268,8 @@ func (c *Config) check(problems *syntax.Problems) {
 		problems.Add(at("metrics"), "metrics takes HOST:PORT, as in 127.0.0.1:9474")
 	}
 	c.Fleet.check(problems)
-	for _, site := range c.ObserveSites {
-		if _, err := filepath.Match(site, ""); err != nil || strings.Contains(site, "://") {
-			problems.Add(at("observe_sites"), "%q is not a site; write it as shop.example.com or \"*.example.com\"", site)
-		}
-	}
+	checkSites(c.ObserveSites, at("observe_sites"), problems)
+	checkSites(c.Unwatched, at("crawler_warnings_except"), problems)
 	c.checkGate(problems)
 	if !c.ReadLogs && c.Fleet.Redis == "" && !c.HasGate() {
 		problems.Add(at("read_logs"), "with no logs and no fleet there is nothing to ban; set gate or fleet.redis, or remove read_logs")

@@ -15,7 +15,9 @@ import (
 // The plain way finds every site's leader and asks every guard, for each claim.
 func TestLearnClaimsAgreesWithThePlainWay(t *testing.T) {
 	random, now := rand.New(rand.NewPCG(1, 1)), time.Unix(1_800_000_000, 0)
-	addr := func() netip.Addr { return netip.AddrFrom4([4]byte{198, 18, byte(random.IntN(3)), byte(random.IntN(3))}) }
+	addr := func() netip.Addr {
+		return netip.AddrFrom4([4]byte{198, 18, byte(random.IntN(3)), byte(random.IntN(3))})
+	}
 	sites := []*record.Site{{Name: "a", Group: "a"}, {Name: "b", Group: "b"}}
 	gate, plain := Gate{Proofs: new(Proofs), Traffic: NewTraffic()}, NewTraffic()
 	gate.Proofs.Put(addr(), Proof{At: now})

@@ -2,6 +2,7 @@
 # Risk of "ban": low. A site audit that fails both checks may still be one you ordered.
 # No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: ahrefs
+title: Ahrefs
 on_impostor: observe
 classes:
   - name: ahrefsbot

@@ -2,6 +2,7 @@
 # Risk of "ban": the list changes a lot from month to month. Claude-User also comes
 # from people's own machines, so that class only observes.
 operator: anthropic
+title: Anthropic
 on_impostor: observe
 except: [claude-code]
 classes:

@@ -2,6 +2,7 @@
 # Risk of "ban": high. Some genuine addresses have no reverse name, or one that does not resolve back.
 # No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: baidu
+title: Baidu
 on_impostor: observe
 classes:
   - name: baiduspider

@@ -2,6 +2,7 @@
 # Risk of "ban": Bing's DNS is often unreliable, its list lags behind, and
 # Microsoft's own Site Scan sends "bingbot" from addresses that fail both checks.
 operator: bing
+title: Bing
 on_impostor: observe
 networks: [13.66.139.0/24, 40.77.167.0/24, 40.77.188.0/22, 52.167.144.0/24, 65.55.210.0/24, 157.55.39.0/24, 199.30.24.0/23, 207.46.13.0/24]
 canaries: [207.46.13.218, 52.167.144.84]

@@ -3,6 +3,7 @@
 # (offline, or never downloaded) the real robot is an impostor there.
 # No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: commoncrawl
+title: Common Crawl
 on_impostor: observe
 classes:
   - name: ccbot

@@ -2,6 +2,7 @@
 # Risk of "ban": the list is hundreds of single cloud addresses and keeps growing,
 # so a new one is an impostor until the next download.
 operator: duckduckgo
+title: DuckDuckGo
 on_impostor: observe
 classes:
   - name: duckduckbot

@@ -3,6 +3,7 @@
 #
 # To change a key, set it in /etc/spoofwall/rules/google.yaml. The rest stays as here.
 operator: google
+title: Google
 on_impostor: ban          # or: observe
 requests: 1               # requests within the window before a ban
 window: 10m

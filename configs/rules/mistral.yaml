@@ -1,6 +1,7 @@
 # Mistral. It supports only lists.
 # Risk of "ban": the lists hold a handful of addresses, so any move outdates them.
 operator: mistral
+title: Mistral AI
 on_impostor: observe
 classes:
   - name: index

@@ -2,6 +2,7 @@
 # Risk of "ban": low, but its few addresses make a canary easy to outlive.
 # No canary is shipped, so the general witnesses test the resolver. "ban" needs a canary.
 operator: mojeek
+title: Mojeek
 on_impostor: observe
 classes:
   - name: mojeekbot

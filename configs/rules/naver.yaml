@@ -1,6 +1,7 @@
 # Naver.
 # Risk of "ban": the list is rarely updated, so new addresses depend on DNS alone.
 operator: naver
+title: Naver
 on_impostor: observe
 canaries: [125.209.235.169]
 requires: [naver]  # "Yeti" is a common word

@@ -2,6 +2,7 @@
 # Risk of "ban": a new address is an impostor until the next download. ChatGPT-User's
 # list turns over within months, so that class only observes.
 operator: openai
+title: OpenAI
 on_impostor: observe
 classes:
   - name: gptbot

@@ -1,6 +1,7 @@
 # Perplexity. It supports only lists.
 # Risk of "ban": the lists are tiny and rarely updated, so they may be incomplete.
 operator: perplexity
+title: Perplexity
 on_impostor: observe
 classes:
   - name: bot

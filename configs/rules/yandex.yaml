@@ -3,6 +3,7 @@
 #
 # Yandex publishes no list of robot addresses, so DNS alone decides.
 operator: yandex
+title: Yandex
 on_impostor: ban
 
 # The company's own networks, as a safety net. Never widen them: Yandex Cloud's

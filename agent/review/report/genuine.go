@@ -64,9 +64,15 @@ func (s *Scan) genuineSection(top int) Section {
 	if len(indexers) > 0 {
 		section.Notes = append(section.Notes, fmt.Sprintf("Disallowing an indexing robot such as %s, by name or with *, takes those pages out of search.", indexers[0].name))
 	}
-	if i := slices.IndexFunc(others, func(t *traffic) bool { return t.robot.RobotsTxt == rules.Obeys || t.robot.RobotsTxt == rules.Named }); i >= 0 {
-		section.Notes = append(section.Notes, fmt.Sprintf("If you can do without what %s is for, these lines in robots.txt stop it:", others[i].name))
-		section.Code = []string{"User-agent: " + others[i].robot.RobotsToken(), "Disallow: /"}
+	for _, t := range others {
+		if heeds := t.robot.RobotsTxt == rules.Obeys || t.robot.RobotsTxt == rules.Named; heeds && s.RobotsTxt {
+			section.Code = append(section.Code, "# You lose: "+cmp.Or(t.robot.Purpose, "whatever this robot does for you"), "User-agent: "+t.robot.RobotsToken(), "Disallow: /")
+		}
+	}
+	if len(section.Code) > 0 {
+		section.Notes = append(section.Notes, "These groups in robots.txt stop the other robots. Take only those whose purpose you can do without:")
+	} else if s.RobotsTxt {
+		section.Notes = append(section.Notes, "No robot here both heeds robots.txt and builds no index, so there are no lines to suggest.")
 	}
 	return section
 }

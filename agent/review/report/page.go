@@ -59,6 +59,7 @@ type Page struct {
 	Impostors                    Section // Its rows are in Cards.
 	Cards                        []card
 	Sections                     []Section
+	Health                       *CrawlerHealth
 }
 
 type tile struct {
@@ -137,7 +138,7 @@ func (s *Scan) Page() *Page {
 	} else {
 		p.Headline = "No impostor was found among the requests that named a robot."
 	}
-	p.Tiles = []tile{{"Named a robot", Cell{Text: Number(claims.total())}, percent(claims.total(), s.tally.Requests) + " of all requests"}}
+	p.Tiles = []tile{{"Named a robot", Cell{Text: Number(claims.total())}, s.share(" of all requests")}}
 	for _, identity := range identities {
 		p.Tiles = append(p.Tiles, tile{identity.String(), Cell{Number(claims[identity]), identityStyle(identity)},
 			percent(claims[identity], claims.total()) + " · " + size(s.all.bytes[identity])})
@@ -167,7 +168,7 @@ func (s *Scan) Page() *Page {
 		c.Event.Text = "would " + c.Event.Text // A scan bans nobody.
 		p.Cards = append(p.Cards, c)
 	}
-	p.Sections = []Section{s.genuineSection(pageRows), s.decisionSection()}
+	p.Sections = []Section{s.siteSection(pageRows), s.genuineSection(pageRows), s.decisionSection()}
 	return p
 }
 

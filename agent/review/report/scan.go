@@ -57,6 +57,11 @@ type outcome struct {
 // Scan is a scan's findings, added up for people.
 type Scan struct {
 	*scan.Report
+	// Filter words the flags that chose the claims, if any did.
+	Filter string
+	// RobotsTxt asks for the lines that would stop the robots that build no index.
+	RobotsTxt bool
+
 	tally     sift.Tally
 	all       traffic
 	operators []*traffic
@@ -75,7 +80,7 @@ func NewScan(r *scan.Report, now time.Time) *Scan {
 			robots[e.Robot] = &traffic{name: e.Robot.Name, robot: e.Robot}
 		}
 		if rule := e.Robot.Rule(); operators[rule] == nil {
-			operators[rule] = &traffic{name: rule.Operator}
+			operators[rule] = &traffic{name: rule.Name()}
 		}
 		s.all.add(e)
 		robots[e.Robot].add(e)
@@ -119,12 +124,22 @@ func (s *Scan) scope() string {
 
 func (s *Scan) headline() string {
 	claims := s.all.requests
-	if claims.total() == 0 {
+	if claims.total() == 0 && s.Filter != "" {
+		return "No request that claimed to come from a robot matches " + clip(s.Filter, textWidth) + "."
+	} else if claims.total() == 0 {
 		return "No request claimed to come from a known robot, so there was nothing to verify."
 	}
 	return fmt.Sprintf("%s (%s) claimed to come from a robot: %s genuine, %s impostor, %s unknown.",
-		Count(claims.total(), "request"), percent(claims.total(), s.tally.Requests),
+		Count(claims.total(), "request"), s.share(""),
 		Number(claims[record.Genuine]), Number(claims[record.Impostor]), Number(claims[record.Unknown]))
+}
+
+// share is the claims' part in all requests, which says nothing once a filter has chosen them.
+func (s *Scan) share(ofWhat string) string {
+	if s.Filter != "" {
+		return "chosen by " + clip(s.Filter, textWidth)
+	}
+	return percent(s.all.requests.total(), s.tally.Requests) + ofWhat
 }
 
 // oldLog is the age from which addresses may well have changed hands.
@@ -135,7 +150,8 @@ func (s *Scan) Caveats() (notes []string) {
 	if len(s.Entries) == 0 {
 		return nil
 	}
-	if age := s.now.Sub(time.Unix(s.tally.Oldest, 0)); s.tally.Oldest != 0 && age > oldLog {
+	oldest := slices.MinFunc(s.Entries, func(a, b *scan.Entry) int { return cmp.Compare(a.First, b.First) }).First
+	if age := s.now.Sub(time.Unix(oldest, 0)); age > oldLog {
 		notes = append(notes, fmt.Sprintf("The oldest request is %s old, and addresses change hands: today's DNS and lists may not describe this log.",
 			Count(int64(age/(24*time.Hour)), "day")))
 	}
@@ -224,7 +240,7 @@ func (t *Terminal) WriteScan(s *Scan, top int) {
 	for _, note := range s.Caveats() {
 		t.Linef(Yellow, "%s", note)
 	}
-	for _, section := range []Section{s.robotSection(top), s.impostorSection(top), s.decisionSection(), s.genuineSection(top)} {
+	for _, section := range []Section{s.robotSection(top), s.siteSection(top), s.impostorSection(top), s.decisionSection(), s.genuineSection(top)} {
 		t.section(section)
 	}
 }

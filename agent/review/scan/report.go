@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"spoofwall/agent/cases"
+	"spoofwall/agent/crawls"
 	"spoofwall/agent/input/sift"
 	"spoofwall/agent/policy"
 	"spoofwall/agent/record"
@@ -63,12 +64,13 @@ type Entry struct {
 	Paths []PathCount
 	// Minutes counts requests by Unix minute, in the order of the log. A minute may recur.
 	Minutes []MinuteCount
+	Sites   []SiteCount
 
-	claim    record.Claim
-	requests int64
-	count    policy.Count
-	then     *cases.Surroundings // at its first request
-	sites    []*record.Site
+	claim     record.Claim
+	requests  int64
+	count     policy.Count
+	then      *cases.Surroundings // at its first request
+	siteIndex map[string]int      // into Sites, once there are many
 }
 
 // PathCount is how often a path was asked for.
@@ -80,10 +82,7 @@ type PathCount struct {
 // MinuteCount is the requests of one minute since 1970.
 type MinuteCount struct{ Minute, Count uint32 }
 
-const (
-	maxPaths = 6
-	maxSites = 256
-)
+const maxPaths = 6
 
 func (e *Entry) add(hit *record.Hit) {
 	e.requests++
@@ -107,10 +106,7 @@ func (e *Entry) add(hit *record.Hit) {
 	rule := hit.Robot.Rule()
 	e.count.Add(hit.Unix, rule.Requests, rule.Window)
 	e.countPath(hit.Path)
-	sameSite := func(site *record.Site) bool { return site.Group == hit.Site.Group }
-	if len(e.sites) < maxSites && !slices.ContainsFunc(e.sites, sameSite) {
-		e.sites = append(e.sites, hit.Site)
-	}
+	e.countsOf(hit.Site)[crawls.OutcomeOf(hit.Status)]++
 }
 
 // countPath keeps memory fixed for a crawler that never asks for a path twice.

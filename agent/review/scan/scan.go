@@ -18,18 +18,22 @@ import (
 // Scan reads finished logs and judges every claim in them. Blocks are parsed on
 // all cores and counted in their order, so the result is that of one reader.
 // The bytes read from disk are added to consumed as it goes.
-func (x *Examiner) Scan(logs []config.Log, consumed *atomic.Int64) (*Report, error) {
-	s := &scanner{Examiner: x, logs: logs, consumed: consumed, entries: map[entryKey]*Entry{}, now: time.Now().Unix()}
+func (x *Examiner) Scan(logs []config.Log, opts Options, consumed *atomic.Int64) (*Report, error) {
+	s := &scanner{Examiner: x, opts: opts, wanted: map[string]bool{},
+		logs: logs, consumed: consumed, entries: map[entryKey]*Entry{}, now: time.Now().Unix()}
 	x.learnOlder(logs)
 	inorder.Run(inorder.Cores(), s.read, (*batch).Ahead, s.count)
 	if err := x.wait(); err != nil {
 		return nil, err
 	}
+	if opts.Crawls != nil {
+		s.countCrawls()
+	}
 	// A crawler's direct visit shows that a site has no proxy, so all are noted first.
 	for _, e := range s.report.Entries {
 		if len(x.lookup(e.claim.Addr, e.Robot).Confirmed) > 0 {
-			for _, site := range e.sites {
-				x.Judge.Crawled(site, e.Last)
+			for _, c := range e.Sites {
+				x.Judge.Crawled(c.Site, e.Last)
 			}
 		}
 	}
@@ -49,6 +53,7 @@ type entryKey struct {
 
 type scanner struct {
 	*Examiner
+	opts     Options
 	now      int64
 	consumed *atomic.Int64
 
@@ -59,6 +64,8 @@ type scanner struct {
 	// Only count uses these.
 	entries map[entryKey]*Entry
 	report  Report
+	wanted  map[string]bool // what the filter has said of recent sites
+	held    heldVisits
 }
 
 type openLog struct {
@@ -117,12 +124,18 @@ func (s *scanner) count(b *batch) {
 	defer buffers.Put(b.buf)
 	defer b.Release()
 	b.Settle()
+	if s.ctx.Err() != nil {
+		return
+	}
 	log := b.log
 	log.file.Format, log.file.Hint = log.Parser.Name(), log.Parser.UserAgentHint()
 	log.file.Add(b.Tally)
 	s.learn(log.Log, b.Block)
 	for i := range b.Hits {
 		hit := &b.Hits[i]
+		if !s.wants(hit) {
+			continue
+		}
 		key := entryKey{hit.Addr, hit.Robot}
 		e := s.entries[key]
 		if e == nil {
@@ -136,5 +149,14 @@ func (s *scanner) count(b *batch) {
 		if s.Judge.Observes(e.claim.Site.Name) && !s.Judge.Observes(hit.Site.Name) {
 			e.claim.Site = *hit.Site // One request to a site that bans is enough.
 		}
+		if s.opts.Crawls != nil {
+			s.held.add(e, hit, s.now)
+		}
+	}
+	if s.opts.Crawls != nil {
+		s.held.sightings = append(s.held.sightings, b.Sightings...)
+	}
+	if s.held.isFull() {
+		s.countCrawls()
 	}
 }

@@ -51,7 +51,7 @@ func TestScanAgreesWithExplain(t *testing.T) {
 		}
 		return nil
 	}))
-	report, err := examiner.Scan(cfg.Logs, new(atomic.Int64))
+	report, err := examiner.Scan(cfg.Logs, scan.Options{}, new(atomic.Int64))
 	check(t, err)
 	if len(report.Entries) != 100 || report.Total().Unparsed != unparsed || unparsed < 8000 {
 		t.Errorf("%d entries; %d lines unparsed, and %d by explain", len(report.Entries), report.Total().Unparsed, unparsed)

@@ -40,6 +40,8 @@ type Daemon interface {
 	Status() Status
 	// Bans writes the record of each ban in force as a line, oldest first.
 	Bans(w io.Writer) error
+	// Crawls writes the counts of proven crawlers' requests, as they are saved.
+	Crawls(w io.Writer) error
 	Ban(ctx context.Context, req BanRequest) (record.Record, error)
 	// Unban returns the targets that were lifted.
 	Unban(req UnbanRequest) ([]netip.Prefix, error)
@@ -64,12 +66,17 @@ func Handler(d Daemon) http.Handler {
 	handle(mux, "unban", func(_ context.Context, req UnbanRequest) ([]netip.Prefix, error) { return d.Unban(req) })
 	handle(mux, "allow", d.Allow)
 	handle(mux, "lists", d.Lists)
-	mux.HandleFunc("POST /bans", func(w http.ResponseWriter, _ *http.Request) {
-		if d.Bans(w) != nil {
+	handleStream(mux, "bans", d.Bans)
+	handleStream(mux, "crawls", d.Crawls)
+	return mux
+}
+
+func handleStream(mux *http.ServeMux, name string, write func(io.Writer) error) {
+	mux.HandleFunc("POST /"+name, func(w http.ResponseWriter, _ *http.Request) {
+		if write(w) != nil {
 			panic(http.ErrAbortHandler) // The client must not take a part for the whole.
 		}
 	})
-	return mux
 }
 
 func handle[In, Out any](mux *http.ServeMux, name string, fn func(context.Context, In) (Out, error)) {
@@ -152,8 +159,13 @@ func (c Client) Lists(ctx context.Context, update bool) ([]List, error) {
 }
 
 // Bans copies the records of the bans in force to w.
-func (c Client) Bans(ctx context.Context, w io.Writer) error {
-	body, err := c.post(ctx, "bans", struct{}{})
+func (c Client) Bans(ctx context.Context, w io.Writer) error { return c.stream(ctx, "bans", w) }
+
+// Crawls copies the counts of proven crawlers' requests to w.
+func (c Client) Crawls(ctx context.Context, w io.Writer) error { return c.stream(ctx, "crawls", w) }
+
+func (c Client) stream(ctx context.Context, name string, w io.Writer) error {
+	body, err := c.post(ctx, name, struct{}{})
 	if err != nil {
 		return err
 	}

@@ -14,16 +14,19 @@ import (
 )
 
 // Handler serves /metrics, from a new status for each request.
-func Handler(status func() control.Status) http.Handler {
+func Handler(status func() control.Status, crawlers func() Crawlers) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector(status), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector{status, crawlers}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	// A limit on requests in flight would let a few slow readers turn all others away.
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, ErrorHandling: promhttp.ContinueOnError}))
 	return mux
 }
 
-type collector func() control.Status
+type collector struct {
+	status   func() control.Status
+	crawlers func() Crawlers
+}
 
 // Describe sends nothing, which lets the set of series follow the status.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -35,7 +38,8 @@ func number(b bool) float64 {
 	return 0
 }
 
-// Collect turns a status into series. No label holds text from a log or DNS.
+// Collect turns a status into series. The only text from a log or DNS in a
+// label is a site's name, which is a well-formed host name.
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	put := func(name, help string, value float64, labelPairs ...string) {
 		kind, labels := prometheus.GaugeValue, prometheus.Labels{}
@@ -47,7 +51,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("spoofwall_"+name, help, nil, labels), kind, value)
 	}
-	s := c()
+	c.crawlers().collect(put)
+	s := c.status()
 	put("build_info", "The running version.", 1, "version", s.Version)
 	put("healthy", "Whether there is no warning but minor ones.", number(s.Healthy))
 	put("bans", "Bans in force.", float64(s.Bans))

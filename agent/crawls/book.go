@@ -1,0 +1,312 @@
+// Package crawls counts what each site answers to proven crawlers, keeps the
+// counts across restarts, and finds the sites that turn a crawler away.
+//
+// It is told who is proven, and has no clock: it goes by the times of the
+// requests and the time that it is asked about. So finished logs give the same
+// findings as live ones.
+package crawls
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"spoofwall/agent/record"
+	"spoofwall/rules"
+)
+
+const (
+	// Days is how many whole days of counts the daemon keeps, besides today's.
+	Days = 30
+	// Past MaxSites, or MaxSeries pairs of a site and a robot, the least crawled sites give way.
+	MaxSites  = 10_000
+	MaxSeries = 40_000
+	// evictionSample is how many sites are compared when one has to go.
+	evictionSample = 16
+
+	// A site is in use on a day with this many requests from browsers.
+	browsersInUse = 20
+	// sightingsSample is about how many of a block's sightings are looked at.
+	sightingsSample = 64
+)
+
+// Book holds the counts. The zero value is empty, and it is safe for concurrent use.
+type Book struct {
+	mu      sync.Mutex
+	sites   map[string]*site
+	series  int
+	totals  map[Robot]*Counts // since this process began
+	changed bool              // some site has
+	expired day               // when Expire last did its work
+}
+
+// Robot names a robot and its operator.
+type Robot struct{ Operator, Name string }
+
+// site is one site's counts. Its exported fields, and those of its parts, are
+// the saved format.
+type site struct {
+	Name string
+	// Known is true of a name that is the admin's. Stray is true of one that the
+	// web server is not meant to answer to, which anyone can point a crawler at.
+	Known, Stray bool
+	// InUse are the days on which it had visitors or served a crawler, in order.
+	InUse    []day
+	Requests int64
+	Robots   []*series
+
+	changed   bool
+	browsers  int // requests on browsedOn
+	browsedOn day
+}
+
+// series is one robot's requests to one site.
+type series struct {
+	Robot   Robot
+	Buckets buckets
+	Last    int64
+	Watch   watch
+	// DoubtedDays counts the days since Last with a claim that may have been the
+	// robot's but was not proven. LastDoubted is the latest of them.
+	DoubtedDays int
+	LastDoubted day
+
+	changed     bool
+	changedFrom record.Hour // the earliest bucket that changed
+	total       *Counts     // the robot's entry in Book.totals
+}
+
+// Count takes in some visits. Only the proven ones are counted.
+func (b *Book) Count(visits []record.Visit) {
+	if len(visits) == 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range visits {
+		if v := &visits[i]; v.Proven {
+			b.count(v)
+		} else {
+			b.doubt(v)
+		}
+	}
+}
+
+func (b *Book) count(v *record.Visit) {
+	s := b.sites[v.Site.Name]
+	r := s.find(v.Robot.Name)
+	if r == nil {
+		s, r = b.open(v.Site, v.Robot)
+	}
+	unix, outcome := max(v.Unix, 0), OutcomeOf(v.Status)
+	if dayOf(unix) > dayOf(r.Last) {
+		r.Buckets.coarsen(unix)
+		b.touch(s, r, 0)
+	}
+	// A line that comes late says nothing of how the site answers now.
+	if v.Robot.Indexes && unix > r.Last-lateAfter {
+		r.Watch.see(unix, outcome, v.Path)
+	}
+	if unix > r.Last {
+		r.Last, r.DoubtedDays = unix, 0
+	}
+	hour := bucketOf(unix, r.Last)
+	r.Buckets.count(hour, outcome)
+	b.touch(s, r, hour)
+	if r.total == nil {
+		r.total = b.totalOf(r.Robot)
+	}
+	r.total[outcome]++
+	s.Requests++
+	s.Known = s.Known || v.Site.Known
+	if outcome == Served {
+		s.Stray = false
+		s.use(dayOf(unix))
+	}
+}
+
+// doubt keeps a robot that cannot be proven for a while, as when DNS is down,
+// from seeming to have stopped coming.
+func (b *Book) doubt(v *record.Visit) {
+	s := b.sites[v.Site.Name]
+	r := s.find(v.Robot.Name)
+	if d := dayOf(v.Unix); r != nil && d > max(r.LastDoubted, dayOf(r.Last)) {
+		r.DoubtedDays, r.LastDoubted = r.DoubtedDays+1, d
+		b.touch(s, r, record.HourOf(r.Last))
+	}
+}
+
+// Browsed takes in a sample of the browsers of a block, from an hour on. They
+// show which sites are in use, and add no site.
+func (b *Book) Browsed(sightings []record.Sighting, from record.Hour) {
+	b.browsed(sightings, from, 1+len(sightings)/sightingsSample)
+}
+
+// BrowsedAll is Browsed for the browsers of many blocks, which may span many days.
+func (b *Book) BrowsedAll(sightings []record.Sighting) { b.browsed(sightings, 0, 1) }
+
+func (b *Book) browsed(sightings []record.Sighting, from record.Hour, stride int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := 0; i < len(sightings); i += stride {
+		seen := &sightings[i]
+		s, d := b.sites[seen.Site.Name], day(seen.Hour/hoursPerDay)
+		if s == nil || seen.Hour < from {
+			continue
+		}
+		if d != s.browsedOn {
+			s.browsedOn, s.browsers = d, 0
+		}
+		s.browsers += int(seen.Requests) * stride
+		if s.browsers >= browsersInUse {
+			s.use(d)
+			b.changed = b.changed || s.changed
+		}
+	}
+}
+
+func (s *site) use(d day) {
+	if len(s.InUse) > 0 && s.InUse[len(s.InUse)-1] == d {
+		return
+	}
+	if i, found := slices.BinarySearch(s.InUse, d); !found {
+		s.InUse, s.changed = slices.Insert(s.InUse, i, d), true
+	}
+}
+
+// find returns nil for a robot that has not come, also on a nil site.
+func (s *site) find(robot string) *series {
+	if s == nil {
+		return nil
+	}
+	for _, r := range s.Robots {
+		if r.Robot.Name == robot {
+			return r
+		}
+	}
+	return nil
+}
+
+// touch notes what has to be saved.
+func (b *Book) touch(s *site, r *series, from record.Hour) {
+	if !r.changed || from < r.changedFrom {
+		r.changedFrom = from
+	}
+	b.changed, s.changed, r.changed = true, true, true
+}
+
+func (b *Book) totalOf(robot Robot) *Counts {
+	if b.totals == nil {
+		b.totals = map[Robot]*Counts{}
+	}
+	if b.totals[robot] == nil {
+		b.totals[robot] = new(Counts)
+	}
+	return b.totals[robot]
+}
+
+// Totals returns each robot's counts since this process began. They never fall.
+func (b *Book) Totals() map[Robot]Counts {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	totals := map[Robot]Counts{}
+	for robot, counts := range b.totals {
+		totals[robot] = *counts
+	}
+	return totals
+}
+
+func (b *Book) open(of *record.Site, robot *rules.Robot) (*site, *series) {
+	s := b.site(of.Name)
+	if len(s.Robots) == 0 {
+		s.Stray = isStray(of)
+	}
+	r := &series{Robot: Robot{robot.Rule().Operator, robot.Name}}
+	b.add(s, r)
+	return s, r
+}
+
+// isStray is true of an address, and of a name that is none of its server's.
+func isStray(s *record.Site) bool {
+	_, err := netip.ParseAddr(strings.Trim(s.Name, "[]"))
+	unclaimed := s.Group != record.SiteNamed(s.Name).Group && !strings.Contains(s.Group, "*")
+	return err == nil || !s.Known && unclaimed
+}
+
+// site returns the site of a name, which it adds if need be.
+func (b *Book) site(name string) *site {
+	if b.sites == nil {
+		b.sites = map[string]*site{}
+	}
+	if b.sites[name] == nil {
+		b.sites[name] = &site{Name: name}
+	}
+	return b.sites[name]
+}
+
+func (b *Book) add(s *site, r *series) {
+	s.Robots = append(s.Robots, r)
+	b.series++
+	for len(b.sites) > MaxSites || b.series > MaxSeries && len(b.sites) > 1 {
+		b.evict(s)
+	}
+}
+
+// evict drops the least of a few sites picked at random. A made-up name is asked
+// for once, so a flood of them pushes out only each other.
+func (b *Book) evict(spared *site) {
+	var least *site
+	picked := 0
+	for _, s := range b.sites {
+		if s == spared {
+			continue
+		}
+		if least == nil || s.worth() < least.worth() {
+			least = s
+		}
+		picked++
+		// A sample may hold real sites alone, so the search goes on for a while.
+		if picked >= evictionSample && least.worth() <= 1 || picked == 16*evictionSample {
+			break
+		}
+	}
+	b.series -= len(least.Robots)
+	delete(b.sites, least.Name)
+}
+
+func (s *site) worth() int64 {
+	const known = 1 << 40
+	if s.Known {
+		return known + s.Requests
+	}
+	return s.Requests + int64(s.browsers)
+}
+
+// Expire forgets what is over Days old.
+func (b *Book) Expire(now time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	today := dayOf(now.Unix())
+	if b.expired == today {
+		return
+	}
+	b.expired, b.series = today, 0
+	oldest := today - Days
+	maps.DeleteFunc(b.sites, func(_ string, s *site) bool {
+		s.InUse = slices.DeleteFunc(s.InUse, func(d day) bool { return d < oldest })
+		s.Robots = slices.DeleteFunc(s.Robots, func(r *series) bool {
+			r.Buckets = r.Buckets.from(oldest.hour())
+			return len(r.Buckets) == 0
+		})
+		b.series += len(s.Robots)
+		return len(s.Robots) == 0
+	})
+}
+
+func byName(site1, robot1, site2, robot2 string) int {
+	return cmp.Or(cmp.Compare(site1, site2), cmp.Compare(robot1, robot2))
+}

@@ -1,0 +1,167 @@
+package crawls
+
+import (
+	"bytes"
+	"hash/crc32"
+	"math/bits"
+	"slices"
+)
+
+// Times are in seconds.
+const (
+	// Trouble begins with badNeeded of the last 16 requests, and is mended by
+	// goodNeeded in a row. For robots.txt it takes robotsTxtNeeded failures in a row.
+	badNeeded       = 8
+	goodNeeded      = 8
+	robotsTxtNeeded = 3
+
+	// Trouble shows once it is settleFor old, so that a restart of the site raises
+	// nothing. Trouble that has shown lingers as long, so that it does not flicker.
+	settleFor = 20
+	// It ends by itself calmFor after the last bad answer if a good one has
+	// followed, and forgetAfter that answer in any case.
+	calmFor     = 6 * 3600
+	forgetAfter = 3 * secondsPerDay
+
+	lateAfter  = 3600
+	maxSamples = 3
+	// A site that refuses manyAreas different areas in a row has not closed just one.
+	manyAreas   = 4
+	servedAreas = 16
+)
+
+// privateWords mark paths that sites close to everybody.
+var privateWords = []string{"admin", "login", "signin", "private", "account", "checkout", "/cart", "xmlrpc", "/."}
+
+// watch follows how a site answers an indexing robot.
+type watch struct {
+	Troubles [RobotsTxtFails + 1]trouble
+	// Served are the areas that were lately served, and Refused those that were
+	// refused since the last of them.
+	Served, Refused []area
+}
+
+// trouble is one kind of bad answer.
+type trouble struct {
+	// Recent has a bit for each of the last requests, set if it was bad. The lowest is the latest.
+	Recent uint16
+	// Since and Last are the first and the latest bad answer.
+	Since, Last int64
+	// Raised is true once there were enough of them, and Mended while good ones have followed.
+	Raised, Mended bool
+	Paths          []string
+}
+
+// area is a hash of a path's first part, as "blog" is of "/blog/2027/hello".
+type area uint32
+
+func areaOf(path []byte) area {
+	first, _, _ := bytes.Cut(bytes.TrimPrefix(path, []byte("/")), []byte("/"))
+	return area(crc32.ChecksumIEEE(first))
+}
+
+func (w *watch) see(unix int64, outcome Outcome, path []byte) {
+	if string(path) == "/robots.txt" {
+		w.seeRobotsTxt(unix, outcome == Failed, path)
+		// Many firewalls let this one file through, so serving it shows nothing.
+		if outcome != Refused && outcome != Throttled {
+			return
+		}
+	}
+	if outcome == Refused && w.isClosedArea(path) {
+		return
+	}
+	if outcome == Served {
+		w.serve(areaOf(path))
+	}
+	for kind, bad := range [...]Outcome{Refuses: Refused, Throttles: Throttled, Fails: Failed} {
+		t := &w.Troubles[kind]
+		t.note(unix, outcome == bad, path)
+		switch {
+		case outcome == bad && bits.OnesCount16(t.Recent) >= badNeeded:
+			t.raise(unix)
+		case bits.TrailingZeros16(t.Recent) >= goodNeeded:
+			t.Recent, t.Mended = 0, true
+		}
+	}
+}
+
+func (w *watch) seeRobotsTxt(unix int64, failed bool, path []byte) {
+	t := &w.Troubles[RobotsTxtFails]
+	t.note(unix, failed, path)
+	if !failed {
+		t.Recent, t.Mended = 0, true
+	} else if bits.OnesCount16(t.Recent) >= robotsTxtNeeded {
+		t.raise(unix)
+	}
+}
+
+func (w *watch) serve(a area) {
+	w.Refused = w.Refused[:0]
+	if slices.Contains(w.Served, a) {
+		return
+	}
+	if len(w.Served) >= servedAreas {
+		w.Served = slices.Delete(w.Served, 0, 1)
+	}
+	w.Served = append(w.Served, a)
+}
+
+// isClosedArea takes in a refusal, and reports whether it looks meant: the path
+// is a private one, or the site serves other areas and has not served this one.
+func (w *watch) isClosedArea(path []byte) bool {
+	lower := bytes.ToLower(path)
+	if slices.ContainsFunc(privateWords, func(word string) bool { return bytes.Contains(lower, []byte(word)) }) {
+		return true
+	}
+	a := areaOf(path)
+	if len(w.Refused) < manyAreas && !slices.Contains(w.Refused, a) {
+		w.Refused = append(w.Refused, a)
+	}
+	frontPage := len(path) <= 1
+	return !frontPage && len(w.Served) > 0 && !slices.Contains(w.Served, a) && len(w.Refused) < manyAreas
+}
+
+func (t *trouble) note(unix int64, bad bool, path []byte) {
+	if !bad {
+		t.Recent <<= 1
+		return
+	}
+	if t.isOver(unix) {
+		*t = trouble{Since: unix, Paths: t.Paths[:0]}
+	}
+	t.Recent, t.Since = t.Recent<<1|1, min(t.Since, unix)
+	if !t.Mended { // A stray error must not keep mended trouble lingering.
+		t.Last = max(t.Last, unix)
+	}
+	if len(t.Paths) < maxSamples && len(path) > 0 && !slices.Contains(t.Paths, string(path)) {
+		t.Paths = append(t.Paths, string(path))
+	}
+}
+
+func (t *trouble) raise(unix int64) {
+	t.Raised, t.Mended, t.Last = true, false, max(t.Last, unix)
+}
+
+// isOver reports whether the next bad answer would be the first of new trouble.
+func (t *trouble) isOver(now int64) bool {
+	calm, goodSince := now-t.Last, t.Recent&1 == 0
+	lingers := t.Raised && t.Last-t.Since >= settleFor && calm < settleFor
+	return t.Recent == 0 && !lingers || calm > forgetAfter || t.Raised && goodSince && calm > calmFor
+}
+
+func (t *trouble) shows(now int64) bool {
+	lasted := now - t.Since
+	if t.Mended {
+		lasted = t.Last - t.Since
+	}
+	return t.Raised && lasted >= settleFor && !t.isOver(now) && (!t.Mended || now-t.Last < settleFor)
+}
+
+func (w watch) clone() watch {
+	w.Served, w.Refused = slices.Clone(w.Served), slices.Clone(w.Refused)
+	for i := range w.Troubles {
+		w.Troubles[i].Paths = slices.Clone(w.Troubles[i].Paths)
+	}
+	return w
+}
