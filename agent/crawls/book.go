@@ -8,12 +8,10 @@ package crawls
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"spoofwall/agent/record"
 	"spoofwall/rules"
@@ -25,8 +23,6 @@ const (
 	// Past MaxSites, or MaxSeries pairs of a site and a robot, the least crawled sites give way.
 	MaxSites  = 10_000
 	MaxSeries = 40_000
-	// evictionSample is how many sites are compared when one has to go.
-	evictionSample = 16
 
 	// A site is in use on a day with this many requests from browsers.
 	browsersInUse = 20
@@ -254,57 +250,6 @@ func (b *Book) add(s *site, r *series) {
 	for len(b.sites) > MaxSites || b.series > MaxSeries && len(b.sites) > 1 {
 		b.evict(s)
 	}
-}
-
-// evict drops the least of a few sites picked at random. A made-up name is asked
-// for once, so a flood of them pushes out only each other.
-func (b *Book) evict(spared *site) {
-	var least *site
-	picked := 0
-	for _, s := range b.sites {
-		if s == spared {
-			continue
-		}
-		if least == nil || s.worth() < least.worth() {
-			least = s
-		}
-		picked++
-		// A sample may hold real sites alone, so the search goes on for a while.
-		if picked >= evictionSample && least.worth() <= 1 || picked == 16*evictionSample {
-			break
-		}
-	}
-	b.series -= len(least.Robots)
-	delete(b.sites, least.Name)
-}
-
-func (s *site) worth() int64 {
-	const known = 1 << 40
-	if s.Known {
-		return known + s.Requests
-	}
-	return s.Requests + int64(s.browsers)
-}
-
-// Expire forgets what is over Days old.
-func (b *Book) Expire(now time.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	today := dayOf(now.Unix())
-	if b.expired == today {
-		return
-	}
-	b.expired, b.series = today, 0
-	oldest := today - Days
-	maps.DeleteFunc(b.sites, func(_ string, s *site) bool {
-		s.InUse = slices.DeleteFunc(s.InUse, func(d day) bool { return d < oldest })
-		s.Robots = slices.DeleteFunc(s.Robots, func(r *series) bool {
-			r.Buckets = r.Buckets.from(oldest.hour())
-			return len(r.Buckets) == 0
-		})
-		b.series += len(s.Robots)
-		return len(s.Robots) == 0
-	})
 }
 
 func byName(site1, robot1, site2, robot2 string) int {

@@ -67,7 +67,7 @@ func TestCountsAreKeptByHourThenByDayForThirtyDays(t *testing.T) {
 		h.Expire(h.now)
 	}
 	h.wait(30 * time.Minute)
-	for since, want := range map[time.Duration]int64{time.Minute: 0, 45 * time.Minute: 1, 3 * time.Hour: 4, day: 25, 36 * time.Hour: 49, 100 * day: 30*24 + 1} {
+	for since, want := range map[time.Duration]int64{time.Minute: 0, 30 * time.Minute: 1, 3 * time.Hour: 4, day: 25, 36 * time.Hour: 49, 100 * day: 30*24 + 1} {
 		if got := h.report(since).Counts.Requests(); got != want {
 			t.Errorf("%d requests in the last %s, want %d", got, since, want)
 		}
@@ -79,6 +79,19 @@ func TestCountsAreKeptByHourThenByDayForThirtyDays(t *testing.T) {
 	h.Expire(h.now)
 	if rows := h.report(100 * day).Rows; len(rows) > 0 {
 		t.Errorf("still kept: %+v", rows[0])
+	}
+}
+
+func TestAClockThatWasAheadBlindsNothing(t *testing.T) {
+	h := newHost(t)
+	h.wait(400 * day)
+	h.crawl(5, "/", 200)
+	h.wait(-400 * day)
+	h.Expire(h.now)
+	h.crawl(8, "/", 403)
+	h.wait(time.Minute)
+	if got := h.report(day); got.Counts.Requests() != 8 || len(got.Problems) != 1 {
+		t.Errorf("%v, %v", got.Counts, got.Problems)
 	}
 }
 
