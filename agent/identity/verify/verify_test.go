@@ -183,7 +183,7 @@ func inBubble(t *testing.T, resolvers []netip.AddrPort, test func(t *testing.T, 
 				}
 				defer b.inFlight.Add(-1)
 				reply, err := b.zones[server].Exchange(ctx, network, query, 20*time.Millisecond)
-				if b.tamper != nil && err == nil && query.Question[0].Name == fakedns.ReverseName(client) {
+				if err == nil && query.Question[0].Name == fakedns.ReverseName(client) && b.tamper != nil {
 					b.tamper(query, reply)
 				}
 				return reply, err
