@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,9 +9,6 @@ import (
 	"os/exec"
 	"strings"
 	"time"
-
-	"spoofwall/agent/record"
-	"spoofwall/lab/rig"
 )
 
 // timed runs a command on the server. Its output is read, since grep stops at
@@ -26,87 +22,6 @@ func (a *arena) timed(cmd *exec.Cmd, output io.Writer) time.Duration {
 		must(fmt.Errorf("%s: %w: %s", cmd, err, &stderr))
 	}
 	return time.Since(start)
-}
-
-// duel runs two commands in turn, and returns the median time of each.
-func duel(ours, theirs func() time.Duration) (time.Duration, time.Duration) {
-	var a, b []time.Duration
-	for range 5 {
-		a, b = append(a, ours()), append(b, theirs())
-	}
-	return percentile(a, 50), percentile(b, 50)
-}
-
-func scanning() {
-	a := newArena(spoofwall, "--offline")
-	defer a.close()
-	with := func(change func(*traffic)) traffic {
-		t := usual
-		t.impostors = 1000
-		change(&t)
-		return t
-	}
-	plain := with(func(*traffic) {})
-	var perByte float64
-	for _, c := range []struct {
-		name string
-		traffic
-		size, files int
-	}{
-		{"1 GB, combined", plain, 1e9, 1},
-		{"100 MB", plain, 1e8, 1},
-		{"unique User-Agents", with(func(t *traffic) { t.agents = 0 }), 3e8, 1},
-		{"all claims", with(func(t *traffic) { t.claims = 100 }), 3e8, 1},
-		{"long lines", with(func(t *traffic) { t.padding = 4000 }), 3e8, 1},
-		{"IPv6", with(func(t *traffic) { t.ipv6 = 100 }), 3e8, 1},
-		{"5,000 small files", plain, 2e4, 5000},
-		{"JSON", with(func(t *traffic) { t.layout = jsonLayout }), 3e8, 1},
-		{"custom format", with(func(t *traffic) { t.layout = customLayout }), 3e8, 1},
-		{"gzip", plain, 3e8, 1},
-	} {
-		dir, claims := try(os.MkdirTemp(a.Dir, "logs-")), 0
-		for i := range c.files {
-			f := try(os.Create(fmt.Sprintf("%s/access-%d.log", dir, i)))
-			_, n := c.write(f, c.size, uint64(i))
-			claims += n
-			must(errors.Join(f.Sync(), f.Close()))
-		}
-		args, peer := []string{"scan", "--json", dir}, []string{"grep", "-rciE", "googlebot|yandex", dir}
-		if c.layout == customLayout {
-			args = append(args, "--format", customFormat)
-		}
-		if c.name == "gzip" {
-			run(exec.Command("gzip", "-r", dir))
-			peer = []string{"sh", "-c", `zcat -r "$0" >/dev/null`, dir}
-		}
-		var output strings.Builder
-		ours, theirs := duel(func() time.Duration {
-			output.Reset()
-			return a.timed(a.Command(args...), &output)
-		}, func() time.Duration {
-			cmd := exec.Command(peer[0], peer[1:]...)
-			cmd.Env = append(os.Environ(), "LC_ALL=C") // grep is fastest so.
-			return a.timed(cmd, new(bytes.Buffer))
-		})
-		checkScan(output.String(), claims)
-		each := float64(ours) / float64(c.size*c.files)
-		perByte = cmp.Or(perByte, each)
-		row("scan "+c.name, "%-8s %.2fx %s's %s; %.1fx the first per byte", round(ours), float64(ours)/float64(theirs),
-			strings.Replace(peer[0], "sh", "zcat", 1), round(theirs), each/perByte)
-		must(os.RemoveAll(dir))
-	}
-}
-
-func checkScan(output string, claims int) {
-	for _, r := range try(rig.Decode[record.Record](output)) {
-		claims -= int(r.Requests)
-		if (r.Identity == record.Genuine) != (r.IP.As4()[0] == 192) || r.Identity == record.Unknown {
-			must(fmt.Errorf("scan took %s for %s", r.IP, r.Identity))
-		}
-	}
-	if claims != 0 {
-		must(fmt.Errorf("scan's count of claims is off by %d", claims))
-	}
 }
 
 // commands times the other commands, at a usual size and at ten times it.

@@ -67,6 +67,7 @@ func throughput() {
 		row("", "%.0f lines/s", 1e6/took.Seconds())
 		a.close()
 	}
+	lineCost()
 }
 
 // lineToDrop times n impostors, one at a time.

@@ -17,6 +17,7 @@ import (
 // the lines are claims.
 type varied struct {
 	impostors int // addresses that share a tenth of the claims
+	sites     int // if any, each line starts with one of them, as in vhost_combined
 	layout    string
 }
 
@@ -84,6 +85,9 @@ func (v varied) write(to io.Writer, size int, seed uint64) (lines, claims int) {
 			}
 		} else if random.IntN(3) > 0 {
 			referer = "https://www.example.com" + variedPath(random)
+		}
+		if v.sites > 0 {
+			written += try(fmt.Fprintf(w, "site-%d.example:443 ", random.IntN(v.sites)))
 		}
 		status, bytes := statuses[random.IntN(len(statuses))], random.IntN(1<<random.IntN(20))
 		written += try(fmt.Fprintf(w, v.layout, addr, stamp, variedPath(random), status, bytes, referer, agent))
