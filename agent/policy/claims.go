@@ -22,6 +22,7 @@ func (t *Traffic) Claimed(site *record.Site, guard Guard, claim Relayed) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sites.get(site).noteClaim(guard, &claim)
+	t.sites.trim()
 }
 
 // LearnClaims is Claimed for the first hits of a batch.
@@ -40,6 +41,7 @@ func (g Gate) LearnClaims(batch *record.Batch, now time.Time) {
 		claim := Relayed{Addr: hit.Addr, Hour: record.HourOf(min(hit.Unix, now.Unix())), Log: hit.Log, Route: hit.Route, Logged: hit.LogsForwardedFor}
 		t.sites.get(hit.Site).noteClaim(guard, &claim)
 	}
+	t.sites.trim()
 }
 
 func (s *siteTraffic) noteClaim(guard Guard, claim *Relayed) {

@@ -66,6 +66,7 @@ func newSiteTable() siteTable {
 	return siteTable{byGroup: map[string]*siteTraffic{}, leaders: map[netip.Addr][]*siteTraffic{}}
 }
 
+// get adds the site if it is new. Call trim when done with it.
 func (t *siteTable) get(site *record.Site) *siteTraffic {
 	if site == t.lastSite {
 		return t.lastTraffic
@@ -76,15 +77,18 @@ func (t *siteTable) get(site *record.Site) *siteTraffic {
 func (t *siteTable) lookUp(site *record.Site) *siteTraffic {
 	s := t.byGroup[site.Group]
 	if s == nil {
-		if len(t.byGroup) >= MaxSites {
-			t.evict()
-		}
 		s = &siteTraffic{name: site.Group}
 		t.byGroup[site.Group] = s
 	}
 	s.known = s.known || site.Known
 	t.lastSite, t.lastTraffic = site, s
 	return s
+}
+
+func (t *siteTable) trim() {
+	for len(t.byGroup) > MaxSites {
+		t.evict()
+	}
 }
 
 // evict drops the least of a few sites picked at random. A made-up Host header
@@ -104,6 +108,7 @@ func (t *siteTable) evict() {
 	}
 	t.setLeader(least, netip.Addr{})
 	delete(t.byGroup, least.name)
+	t.lastSite, t.lastTraffic = nil, nil
 }
 
 func (s *siteTraffic) worth() int {
@@ -113,8 +118,7 @@ func (s *siteTraffic) worth() int {
 	return len(s.runs)
 }
 
-func (t *siteTable) add(sighting *record.Sighting) {
-	s := t.get(sighting.Site)
+func (t *siteTable) add(s *siteTraffic, sighting *record.Sighting) {
 	s.add(sighting)
 	if sighting.Route == record.Resolved {
 		s.resolved = max(s.resolved, sighting.Hour)
@@ -147,6 +151,14 @@ func (s *siteTraffic) add(next *record.Sighting) {
 	oldest := &s.runs[s.newest]
 	s.requests -= int64(oldest.requests)
 	oldest.addr, oldest.hour, oldest.requests, oldest.route = next.Addr, next.Hour, next.Requests, next.Route
+}
+
+// touch reads the runs that add will, and returns a number of no meaning.
+func (s *siteTraffic) touch() uint32 {
+	if s.newest+1 >= len(s.runs) {
+		return 0
+	}
+	return s.runs[s.newest].requests + s.runs[s.newest+1].requests
 }
 
 // latest is the hour of the last browser request. There must be one.

@@ -50,27 +50,53 @@ func NewTraffic() *Traffic {
 func (t *Traffic) Learn(sightings []record.Sighting) (crowds []Crowd) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var hashes [64]uint64
-	for batch := range slices.Chunk(sightings, len(hashes)) {
-		for i := range batch {
-			hashes[i] = t.browsers.hash(batch[i].Addr)
+	for batch := range slices.Chunk(sightings, fetchSize) {
+		crowds = t.learnFew(batch, crowds)
+		t.sites.trim()
+	}
+	return crowds
+}
+
+// fetchSize is how many sightings have their places in memory fetched together.
+const fetchSize = 64
+
+func (t *Traffic) learnFew(batch []record.Sighting, crowds []Crowd) []Crowd {
+	var places [fetchSize]struct {
+		addr, network uint64 // hashes; network is 0 for an address that has none
+		site          *siteTraffic
+	}
+	for i := range batch {
+		s, place := &batch[i], &places[i]
+		place.addr, place.site = t.browsers.hash(s.Addr), t.sites.get(s.Site)
+		if s.Addr.Is6() {
+			place.network = t.networkHash(s.Addr)
 		}
-		// Nearly every bucket is a cache miss. Touched in a row, they are fetched together.
-		for _, hash := range hashes[:len(batch)] {
-			t.touched += t.browsers.bucket(hash)[0].tag
+	}
+	// Nearly every one of these is a cache miss. Touched in a row, they are fetched together.
+	for i := range batch {
+		place := &places[i]
+		t.touched += t.browsers.bucket(place.addr)[0].tag + t.visitors.bucket(place.network)[0].tag + place.site.touch()
+	}
+	for i := range batch {
+		s, place := &batch[i], &places[i]
+		t.sites.add(place.site, s)
+		if place.network != 0 {
+			t.visitors.add(place.network, stampOf(uint32(place.addr), s.Hour))
 		}
-		for i := range batch {
-			s := &batch[i]
-			t.sites.add(s)
-			if network, ok := record.Network(s.Addr); ok {
-				t.visitors.add(t.visitors.hash(network.Addr()), stampOf(uint32(hashes[i]), s.Hour))
-			}
-			if t.browsers.add(hashes[i], stampOf(s.Agent, s.Hour)) && t.mark(Crowd{s.Addr, s.Hour}) {
-				crowds = append(crowds, Crowd{s.Addr, s.Hour})
-			}
+		if t.browsers.add(place.addr, stampOf(s.Agent, s.Hour)) && t.mark(Crowd{s.Addr, s.Hour}) {
+			crowds = append(crowds, Crowd{s.Addr, s.Hour})
 		}
 	}
 	return crowds
+}
+
+// networkHash is the key in visitors of an address's /64, or 0 if it has none.
+func (t *Traffic) networkHash(addr netip.Addr) uint64 {
+	network, ok := record.Network(addr)
+	if !ok {
+		return 0
+	}
+	return max(t.visitors.hash(network.Addr()), 1)
 }
 
 // Mark notes a crowd that was seen in an earlier run.
@@ -103,11 +129,11 @@ func (t *Traffic) Unmask(addr netip.Addr) {
 }
 
 func (t *Traffic) visitorsOf(addr netip.Addr) *entry {
-	network, ok := record.Network(addr)
-	if !ok {
+	network := t.networkHash(addr)
+	if network == 0 {
 		return nil
 	}
-	return t.visitors.find(t.visitors.hash(network.Addr()))
+	return t.visitors.find(network)
 }
 
 // Guard says whether a ban of an address or a /64 would hit bystanders.

@@ -183,10 +183,15 @@ func scanPeer(line []byte, pos int, s *step) (addr netip.Addr, end int) {
 // user finds the end of a user name, which may hold spaces and brackets. The
 // first timestamp is the server's, because a Basic user name has no colon.
 func (m *matcher) user(line []byte, pos int, s, stamp *step) int {
-	if pos < len(line) && line[pos] == '-' && s.after.at(line, pos+1) {
-		// Nearly every line has no name. The next step checks the timestamp in full.
-		if at := pos + 1 + len(s.after.text); at+commonTimeLen < len(line) && line[at+11] == ':' && stamp.after.at(line, at+commonTimeLen) {
-			return pos + 1
+	// Nearly every line has a dash for a name, and a recognised format takes the
+	// dash before that as part of it. The next step checks the timestamp in full.
+	dashEnd := pos + 1
+	if hasPrefix(line[pos:], "- - [") && s.after.text == " [" {
+		dashEnd += 2
+	}
+	if at := dashEnd + len(s.after.text); at+commonTimeLen < len(line) && line[pos] == '-' && s.after.at(line, dashEnd) {
+		if line[at+11] == ':' && stamp.after.at(line, at+commonTimeLen) {
+			return dashEnd
 		}
 	}
 	from, limit := pos, len(line)

@@ -12,13 +12,17 @@ import (
 // seed is one that no client can know, so none can make two texts pass for one.
 var seed = maphash.MakeSeed()
 
+func hashOf(text []byte) uint64 { return maphash.Bytes(seed, text) }
+
 // memo remembers what was found of recent User-Agents and hosts, by their hashes.
 type memo struct {
-	rules *rules.Set
 	// agents holds the top bits of each hash above a kind. The latest is first in its bucket.
 	agents [1 << 13][4]uint64
 	robots []*rules.Robot // by kind, from firstRobot on
 	sites  [1 << 12]site
+
+	rules   *rules.Set
+	touched uint64 // keeps the compiler from dropping the reads in fetch
 }
 
 // kind is what a User-Agent is: one of these, or a later robot.
@@ -57,9 +61,16 @@ func (m *memo) forgetAgents() {
 	m.robots = nil
 }
 
-// agent returns what a User-Agent is, and a number that tells it from others.
-func (m *memo) agent(userAgent []byte) (is kind, name uint32) {
-	hash := maphash.Bytes(seed, userAgent)
+// fetch brings the buckets of some User-Agents into the cache. Nearly each is a
+// miss, and touched in a row they cost little more than one does.
+func (m *memo) fetch(hashes []uint64) {
+	for _, hash := range hashes {
+		m.touched += m.agents[hash%uint64(len(m.agents))][0]
+	}
+}
+
+// agent returns what a User-Agent is.
+func (m *memo) agent(userAgent []byte, hash uint64) kind {
 	bucket, tag := &m.agents[hash%uint64(len(m.agents))], hash&^lastKind
 	// The entry with this tag leaves only its kind, which is less than any other
 	// leaves. A loop would branch on the entry's place, which no CPU can predict.
@@ -68,7 +79,7 @@ func (m *memo) agent(userAgent []byte) (is kind, name uint32) {
 		found = uint64(m.kindOf(userAgent))
 		*bucket = [...]uint64{tag | found, bucket[0], bucket[1], bucket[2]}
 	}
-	return kind(found), uint32(hash >> 32)
+	return kind(found)
 }
 
 func (m *memo) kindOf(userAgent []byte) kind {
@@ -94,7 +105,7 @@ func (m *memo) robot(of kind) *rules.Robot { return m.robots[of-firstRobot] }
 // site returns the site of a line that names a host.
 func (m *memo) site(host []byte, src *Source) *record.Site {
 	// Two places for each host, so that two busy ones do not keep pushing each other out.
-	hash := maphash.Bytes(seed, host)
+	hash := hashOf(host)
 	first, second := &m.sites[hash%uint64(len(m.sites))], &m.sites[hash%uint64(len(m.sites))^1]
 	if second.hash == hash && second.source == src {
 		return second.site

@@ -27,7 +27,7 @@ func TestTheMemoAgreesWithTheRules(t *testing.T) {
 	seen := map[kind]bool{}
 	for range 200_000 {
 		agent := fmt.Appendf(nil, shapes[random.IntN(len(shapes))], random.IntN(1<<random.IntN(18)))
-		got, _ := m.agent(agent)
+		got := m.agent(agent, hashOf(agent))
 		seen[got] = true
 		var robot *rules.Robot
 		if got >= firstRobot {

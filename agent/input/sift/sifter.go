@@ -14,7 +14,11 @@ import (
 	"spoofwall/rules"
 )
 
-const maxSample = 300
+const (
+	maxSample = 300
+	// queueSize is how many requests have their User-Agents looked up together.
+	queueSize = 32
+)
 
 // Settings are the parts of the configuration that a Sifter uses.
 type Settings struct {
@@ -45,7 +49,10 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 	s.Hits, s.FirstHits, s.Sightings, s.text = s.Hits[:0], s.FirstHits[:0], s.Sightings[:0], s.text[:0]
 	var t Tally
 	format := parser.Name()
-	for r := &s.Request; len(block) > 0; t.Lines++ {
+	var queue [queueSize]accesslog.Request
+	waiting, whole, r := 0, block, &s.Request
+	for ; len(block) > 0; t.Lines++ {
+		r = &queue[waiting]
 		end := bytes.IndexByte(block, '\n')
 		line := block[:end]
 		block = block[end+1:]
@@ -62,20 +69,42 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 		if t.Oldest == 0 {
 			t.Oldest = r.Unix
 		}
-		if len(r.UserAgent) > 0 {
-			t.Agents++
-			s.take(r, memo, src, &with.Proxies, now)
-		}
 		t.Newest = max(t.Newest, r.Unix)
+		if len(r.UserAgent) == 0 {
+			continue
+		}
+		t.Agents++
+		waiting++
+		// Text that had to be decoded is the parser's, and the next line overwrites it.
+		if waiting == queueSize || !sharesMemory(r.UserAgent, whole) {
+			s.takeAll(queue[:waiting], memo, src, &with.Proxies, now)
+			waiting = 0
+		}
 	}
+	s.takeAll(queue[:waiting], memo, src, &with.Proxies, now)
+	s.Request = *r
 	s.Routine = t.Unparsed == 0 && parser.Name() == format
 	return t
 }
 
+// sharesMemory reports whether two slices, neither of them empty, end their capacity in the same byte.
+func sharesMemory(a, b []byte) bool { return &a[:cap(a)][cap(a)-1] == &b[:cap(b)][cap(b)-1] }
+
+func (s *Sifter) takeAll(requests []accesslog.Request, memo *memo, src *Source, proxies *Proxies, now int64) {
+	var hashes [queueSize]uint64
+	for i := range requests {
+		hashes[i] = hashOf(requests[i].UserAgent)
+	}
+	memo.fetch(hashes[:len(requests)])
+	for i := range requests {
+		s.take(&requests[i], hashes[i], memo, src, proxies, now)
+	}
+}
+
 // take sets fields in place, since copying these structs whole costs as much as
 // the rest of it.
-func (s *Sifter) take(r *accesslog.Request, memo *memo, src *Source, proxies *Proxies, now int64) {
-	kind, name := memo.agent(r.UserAgent)
+func (s *Sifter) take(r *accesslog.Request, agentHash uint64, memo *memo, src *Source, proxies *Proxies, now int64) {
+	kind, name := memo.agent(r.UserAgent, agentHash), uint32(agentHash>>32)
 	if kind == program {
 		return
 	}

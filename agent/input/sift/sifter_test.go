@@ -2,8 +2,10 @@ package sift_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -104,5 +106,48 @@ func TestWhatIsABrowser(t *testing.T) {
 		if sift.IsBrowser([]byte(agent)) != want {
 			t.Errorf("%q: want %t", agent, want)
 		}
+	}
+}
+
+// In a block, requests wait in a queue. The plain way takes each line as it comes.
+func TestABlockReadsAsItsLinesDo(t *testing.T) {
+	agents := []string{"-", "curl/8", "Googlebot/2.1", `Googlebot/2.1 \x22%d\x22`, `\x59andexBot/3.%d`, "Mozilla/5.0 Gecko/%d", `Mozilla/5.0 \x47ecko/%d`}
+	for _, wrap := range []func(string) string{
+		func(line string) string { return line },
+		func(line string) string {
+			return fmt.Sprintf(`{"log":%q,"stream":"stdout","time":"2027-01-02T12:00:00Z"}`+"\n", line)
+		},
+	} {
+		j, parser := setUp(t)
+		_, plainParser := setUp(t)
+		random, with := rand.New(rand.NewPCG(1, 1)), &sift.Settings{Rules: j.Rules}
+		var sifter sift.Sifter
+		var text []byte
+		want := map[string]uint32{}
+		for i := range 2000 {
+			agent := strings.Replace(agents[random.IntN(len(agents))], "%d", fmt.Sprint(random.IntN(3)), 1)
+			if i%200 > 100 { // A stretch with nothing to decode fills the queue.
+				agent = agents[2]
+			}
+			line := wrap(fmt.Sprintf("198.18.0.%d - - [02/Jan/2027:12:00:00 +0000] \"GET /%d HTTP/1.1\" 200 1 \"-\" \"%s\"\n", random.IntN(20), i, agent))
+			text = append(text, line...)
+			sifter.Sift([]byte(line), plainParser, source, with, now.Unix())
+			addFindings(want, &sifter)
+		}
+		sifter.Sift(text, parser, source, with, now.Unix())
+		got := map[string]uint32{}
+		addFindings(got, &sifter)
+		if !maps.Equal(got, want) || len(sifter.Hits) < 1000 || len(sifter.Sightings) < 50 {
+			t.Errorf("%s: %d claims and %d sightings, in %d findings where %d were wanted", parser.Name(), len(sifter.Hits), len(sifter.Sightings), len(got), len(want))
+		}
+	}
+}
+
+func addFindings(to map[string]uint32, s *sift.Sifter) {
+	for i := range s.Hits {
+		to[fmt.Sprint(s.Hits[i].Claim())]++
+	}
+	for _, seen := range s.Sightings {
+		to[fmt.Sprint(seen.Addr, seen.Site, seen.Agent, seen.Hour, seen.Route)] += seen.Requests
 	}
 }
