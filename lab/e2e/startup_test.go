@@ -119,7 +119,7 @@ func TestDryRunBesideADaemonChangesNothing(t *testing.T) {
 	s.dryRun()
 	files, err := filepath.Glob(s.Path("state/*"))
 	s.must(err)
-	if after := s.read("state/state") + s.read("state/bans.jsonl"); after != before || len(files) != 3 {
+	if after := s.read("state/state") + s.read("state/bans.jsonl"); after != before || len(files) != 4 {
 		t.Errorf("the state is now %s, and went from\n%s\nto\n%s", files, before, after)
 	}
 	s.served(everyone...)
