@@ -33,6 +33,19 @@ func (c *Cases) Answer(ctx context.Context, claim *record.Claim, robot *rules.Ro
 		return record.Answer{}
 	}
 
+	asked := circumstances{c.current.Load().edition, claim.Site.Name, claim.ForwardedFor, len(bans) > 0}
+	if answer, ok := c.questions.recall(claim, asked, now); ok {
+		return answer
+	}
+	answer := c.judgeQuestion(ctx, claim, robot, asked, deadline, now)
+	// A rule that counts requests must see every one, and a doubt may end at any moment.
+	if robot.Rule().Requests == 1 && answer.Identity != record.Unknown {
+		c.questions.remember(claim, asked, answer, now)
+	}
+	return answer
+}
+
+func (c *Cases) judgeQuestion(ctx context.Context, claim *record.Claim, robot *rules.Robot, asked circumstances, deadline, now time.Time) record.Answer {
 	j := c.Judge()
 	claim.Unix = now.Unix()
 	reached := c.countQuestion(claim, robot.Rule())
@@ -50,7 +63,7 @@ func (c *Cases) Answer(ctx context.Context, claim *record.Claim, robot *rules.Ro
 	if r.Identity == record.Genuine && !claim.ForwardedFor.IsValid() {
 		c.questions.noteCrawler(&claim.Site, now)
 	}
-	banned := r.Decision == record.Ban || len(bans) > 0 && r.Decision == record.Observe
+	banned := r.Decision == record.Ban || asked.inBannedNetwork && r.Decision == record.Observe
 	if !banned {
 		return record.Answer{Identity: r.Identity}
 	}
