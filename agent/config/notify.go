@@ -45,7 +45,8 @@ func (c *Config) Receivers() ([]notices.Receiver, error) {
 	all := slices.Clone(c.Notify)
 	text, err := c.readNotifyFile()
 	errs := []error{err}
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+	text = strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(text)
+	for i, line := range strings.Split(text, "\n") {
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
 			continue

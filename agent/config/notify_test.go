@@ -25,7 +25,7 @@ func loadNotify(t *testing.T, yaml, urls string) (*config.Config, error) {
 }
 
 func TestReceiversComeFromTheKeyAndTheFile(t *testing.T) {
-	cfg, err := loadNotify(t, "notify: "+hook, "\ufeff# ours\r\n\r\n  NTFY://ntfy.example/hunter2 \r\n"+hook+"\r\nslack://hunter2\r\n")
+	cfg, err := loadNotify(t, "notify: "+hook, "\ufeff# ours\r\r  NTFY://ntfy.example/hunter2 \r\n"+hook+"\r\nslack://hunter2\r\n")
 	if err != nil {
 		t.Fatal(err)
 	}
