@@ -15,7 +15,7 @@ var receiversNotRead = health.Warning{Name: "receivers not read", Minor: true, N
 // openNotices subscribes the notifier to the ledger.
 func (d *Daemon) openNotices(cfg *config.Config, book *ledger.Ledger) {
 	d.notices = notices.New(notices.Options{Ledger: book, Board: &d.board, Send: notices.Send,
-		Crawlers: func(time.Time) []string { return nil }})
+		Crawlers: func(since time.Time) []string { return d.pipeline.CrawlerReport(since).Digest() }})
 	d.configureNotices(cfg)
 	d.outputs = append(d.outputs, d.notices.Run)
 }

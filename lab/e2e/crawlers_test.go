@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 )
 
 // fetch makes a request to one of the host's sites.
@@ -20,7 +21,7 @@ func (h webHost) fetch(c client, site, path string) {
 	h.must(resp.Body.Close())
 }
 
-func TestTheOneSiteIn200ThatRefusesACrawlerIsNamed(t *testing.T) {
+func TestTheOneRefusingSiteIn200AndTheOneJailedCrawlerAreNamed(t *testing.T) {
 	const sites, refusing = 200, "site137.example"
 	var blocks strings.Builder
 	for i := range sites {
@@ -34,7 +35,10 @@ func TestTheOneSiteIn200ThatRefusesACrawlerIsNamed(t *testing.T) {
 	h := newWebHost(t, map[string]string{"/var/log/nginx/": "", "/var/www/logs/": "", nginxConf: nginxMain(blocks.String())})
 	h.must(h.Write("spoofwall.yaml", "metrics: 127.0.0.1:9474"))
 	h.serve("nginx")
+	receivers := h.notifyLocally()
+	fail2ban := h.fail2ban("[web]\naction = nftables[type=multiport, name=web, port=\"http,https\"]")
 	h.start()
+	began := time.Now()
 	for i := range 10 {
 		h.fetch(yandexbot, refusing, fmt.Sprint("/page/", i))
 	}
@@ -49,16 +53,22 @@ func TestTheOneSiteIn200ThatRefusesACrawlerIsNamed(t *testing.T) {
 		h.fetch(fakeBing, "site2.example", "/")
 	}
 
+	fail2ban.run("fail2ban-client set web banip " + googlebot.addr.String())
+	jailed := "fail2ban (table inet f2b-table) blocks a real crawler of "
+
 	counts := func() string { return h.do("crawlers", "--csv") }
 	h.until("all are counted", func() bool {
 		return strings.Count(counts(), "\n") == 1+2*sites && strings.Contains(counts(), "Googlebot,21,20,")
 	})
 	h.until("the site is named", func() bool { return h.Warns("crawler refused") })
+	h.until("the jailed crawler is named", func() bool { return len(h.blockWarnings()) == 1 })
 	status := h.do("status") // It fails unless the daemon is healthy.
-	h.contains(status, refusing+" refuses the real YandexBot", "/page/0 /page/1 /page/2")
+	h.contains(status, refusing+" refuses the real YandexBot", "/page/0 /page/1 /page/2", jailed)
 	if n := strings.Count(status, " the real "); n != 1 {
 		t.Errorf("%d crawler warnings in:\n%s", n, status)
 	}
+
+	h.toldOnce(receivers, began.Add(time.Minute), refusing+" refuses the real YandexBot", jailed, "fail2ban-client unban "+googlebot.addr.String())
 
 	resp, err := h.Host.HTTPClient(ip("127.0.0.1")).Get("http://127.0.0.1:9474/metrics")
 	h.must(err)

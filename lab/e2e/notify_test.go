@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"spoofwall/lab/inbox"
 )
@@ -41,6 +42,23 @@ func (s *server) told(r *receivers, n int, parts ...string) {
 			s.t.Fatalf("there are %d messages, want %d: %q", len(got), n, got)
 		}
 		s.contains(got[n-1], parts...)
+	}
+}
+
+// toldOnce waits for each receiver to get each text, and wants it only once.
+func (s *server) toldOnce(r *receivers, deadline time.Time, texts ...string) {
+	s.t.Helper()
+	for _, box := range []*inbox.Inbox{&r.hook, &r.mail} {
+		all := func() string { return strings.Join(box.Messages(), "\n") }
+		for _, text := range texts {
+			for !strings.Contains(all(), text) && time.Now().Before(deadline) {
+				time.Sleep(50 * time.Millisecond)
+			}
+			if n := strings.Count(all(), text); n != 1 {
+				s.t.Errorf("%q came %d times in:\n%s", text, n, all())
+			}
+		}
+		s.t.Logf("all had come %v before the deadline", time.Until(deadline).Round(time.Second))
 	}
 }
 

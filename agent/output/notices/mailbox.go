@@ -12,7 +12,7 @@ const (
 	// gather is how long a change waits for others to share its message.
 	gather = 10 * time.Second
 	// pause is the least time between two messages to one receiver.
-	pause = 30 * time.Second
+	pause = 15 * time.Second
 	// A failed delivery is tried again after firstRetry, then twice as late each time.
 	firstRetry, lastRetry = 5 * time.Second, 5 * time.Minute
 	// tellOthersAfter is the number of failures at which the other receivers hear of them.
