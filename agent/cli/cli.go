@@ -124,7 +124,7 @@ search crawler by DNS and published lists, and drops only the proven impostors.`
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Protect:", []*cobra.Command{a.runCommand(), a.statusCommand(), a.bansCommand(), a.banCommand(), a.unbanCommand(), a.allowCommand(), a.reloadCommand(), a.cleanupCommand()}},
+		{"Protect:", []*cobra.Command{a.setupCommand(), a.runCommand(), a.statusCommand(), a.bansCommand(), a.banCommand(), a.unbanCommand(), a.allowCommand(), a.reloadCommand(), a.cleanupCommand()}},
 		{"Investigate:", []*cobra.Command{a.scanCommand(), a.crawlersCommand(), a.verifyCommand(), a.explainCommand(), a.historyCommand()}},
 		{"Tune:", []*cobra.Command{a.checkCommand(), a.notifyCommand(), a.rulesCommand(), a.listsCommand()}},
 		{"Work with other tools:", []*cobra.Command{a.exportCommand(), a.ignoreCommand()}},
@@ -136,6 +136,7 @@ search crawler by DNS and published lists, and drops only the proven impostors.`
 		}
 	}
 	root.AddCommand(a.courierCommand())
+	root.AddCommand(a.apacheMapCommand())
 	a.sharedFlags(root.PersistentFlags())
 	return root
 }

@@ -115,7 +115,7 @@ func faults(t *testing.T, server webServer, l layout) {
 	m.daemon.MustStart()
 	rig.Await(t, "first requests are refused again", func() bool {
 		next++
-		status, _ := m.send(impostor(next), frontPage)
+		status, _ := m.send(impostor(2000+next), frontPage)
 		return status == 403
 	})
 }

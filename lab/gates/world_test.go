@@ -126,7 +126,7 @@ func (m *machine) startDaemon(server webServer, l layout) {
 
 	self, err := os.Executable()
 	m.must(err)
-	m.values.Program = m.path("spoofwall")
+	m.values.Program = m.path("spoofwall.sh")
 	m.must(os.WriteFile(m.values.Program, []byte("#!/bin/bash\nexec -a spoofwall "+self+` "$@"`+"\n"), 0o755))
 	m.daemon.MustStart()
 }

@@ -107,6 +107,7 @@ func (x *apacheExpander) expand(block Block, parameters []parameter, depth int) 
 			delete(x.variables, d.Arg(0))
 		case "loadmodule":
 			x.modules[moduleName(d.Arg(0))] = true
+			out = append(out, &d)
 		case "macro":
 			x.macros[strings.ToLower(d.Arg(0))] = written
 		case "use":
