@@ -21,7 +21,7 @@ export PATH := $(PATH):/usr/local/go/bin
 export CGO_ENABLED := 0
 
 native  := $(DIST)/stage/native
-sources := Makefile go.mod go.sum main.go $(shell find agent configs docs firewall rules systemd -name testdata -prune -o -print)
+sources := Makefile README.md CHANGELOG.md go.mod go.sum main.go $(shell find agent configs docs firewall rules systemd -name testdata -prune -o -print)
 
 # stage fills the directory $(1) with the contents of a tarball for the architecture $(2).
 define stage
@@ -29,8 +29,11 @@ define stage
 	rm -rf $(1)
 	mkdir -p $(1)/systemd $(1)/configs
 	cp -R systemd/spoofwall* systemd/scripts $(1)/systemd
-	cp -R configs/rules configs/monitoring $(wildcard configs/*.yaml configs/*.schema.json) $(1)/configs
+	cp -R $(filter-out %.go,$(wildcard configs/*)) $(1)/configs
 	cp -R docs systemd/install.sh $(1)
+	cp README.md CHANGELOG.md $(1)/docs
+	sed -i -E -f systemd/links.sed $(1)/docs/*.md
+	GOOS=linux GOARCH=$(2) sh systemd/licences.sh >$(1)/docs/THIRD-PARTY-LICENCES
 	go run -trimpath ./systemd/manual $(1)
 	gzip -9n $(1)/man/*
 	GOOS=linux GOARCH=$(2) go build -trimpath -buildvcs=false -ldflags '-s -w -X spoofwall/agent/cli.version=$(VERSION)' -o $(1)/spoofwall .

@@ -51,6 +51,7 @@ install)
 	rm -rf "$to/share/spoofwall" "$to/share/doc/spoofwall"
 	mkdir -p "$to/share/doc" "$dest/etc/spoofwall/rules"
 	cp -R --no-preserve=mode configs "$to/share/spoofwall"
+	relocated configs/recipes/apache/gate.conf >"$to/share/spoofwall/recipes/apache/gate.conf"
 	cp -R --no-preserve=mode docs "$to/share/doc/spoofwall"
 	[ -e "$dest/etc/spoofwall/spoofwall.yaml" ] || put configs/spoofwall.yaml "$dest/etc/spoofwall/spoofwall.yaml"
 	[ -e "$dest/etc/logrotate.d/spoofwall" ] || put systemd/spoofwall.logrotate "$dest/etc/logrotate.d/spoofwall"

@@ -41,14 +41,15 @@ func frontWarning(f policy.Front, logForwardedFor func(log string) string) healt
 	trust := func(names ...string) string {
 		return fmt.Sprintf(`add 'trusted_proxies+: [%s]' to spoofwall.yaml, log X-Forwarded-For, and set deny_files`, strings.Join(names, ", "))
 	}
+	const orSetup = `; with nginx or Apache, "sudo spoofwall setup" does all but the first step`
 	const unstopped = ", so its impostors are not stopped"
 	switch f.Guard.Reason {
 	case record.UnlistedProxy:
 		return health.Warning{Name: "behind an unlisted proxy", Minor: f.Crawled,
 			Detail: fmt.Sprintf("nearly all visitors of %s come through %s"+unstopped, f.Site, strings.ReplaceAll(strings.Join(addrs, ", "), `"`, "")),
-			Remedy: "if that is your proxy or CDN, " + trust(addrs...) + "; list all its ranges, and not only these addresses"}
+			Remedy: "if that is your proxy or CDN, " + trust(addrs...) + "; list all its ranges, and not only these addresses" + orSetup}
 	case record.CDN:
-		return health.Warning{Name: throughCDN, Remedy: trust(f.Guard.Detail),
+		return health.Warning{Name: throughCDN, Remedy: `run "sudo spoofwall setup"; if it finds no nginx or Apache, ` + trust(f.Guard.Detail),
 			Detail: fmt.Sprintf("%s is reached through %s"+unstopped, f.Site, f.Guard.Detail)}
 	case record.TrustedProxy:
 		remedy := `add "$http_x_forwarded_for" to the end of nginx's log_format, or \"%{X-Forwarded-For}i\" to Apache's LogFormat`
@@ -60,7 +61,7 @@ func frontWarning(f policy.Front, logForwardedFor func(log string) string) healt
 		return health.Warning{Name: "X-Forwarded-For not logged", Remedy: remedy,
 			Detail: fmt.Sprintf("requests for %s come from the trusted proxy %s and name no client"+unstopped, f.Site, f.Addrs[0])}
 	default:
-		return health.Warning{Name: "behind a private address", Remedy: "if that is your proxy or load balancer, " + trust(addrs...),
+		return health.Warning{Name: "behind a private address", Remedy: "if that is your proxy or load balancer, " + trust(addrs...) + orSetup,
 			Detail: fmt.Sprintf("the claims for %s come from %s, which is never banned"+unstopped, f.Site, f.Addrs[0])}
 	}
 }

@@ -94,13 +94,13 @@ func (c *Cases) Warnings(logForwardedFor func(log string) string) []health.Warni
 			Detail: fmt.Sprintf("%d claims from crowded networks, the last from %s, are checked only at their next request", g.passed, g.floodedBy)})
 	}
 	if g.proxied.IsValid() && !in.OtherEnforcer && len(c.ledger.Covering(g.proxied)) > 0 {
-		warnings = append(warnings, health.Warning{Name: "bans not enforced", Remedy: "set deny_files, and have the web server refuse those addresses",
+		warnings = append(warnings, health.Warning{Name: "bans not enforced", Remedy: `run "sudo spoofwall setup", or set deny_files and have the web server refuse those addresses`,
 			Detail: g.proxied.String() + " is banned, but it comes through a proxy, whose packets the kernel must let in"})
 	}
 	if recent(g.servedAt) && g.servedLines >= 3 {
 		warnings = append(warnings, health.Warning{Name: "banned address still being served",
 			Detail: fmt.Sprintf("%d requests got through, the last from %s", g.servedLines, g.served),
-			Remedy: "if it comes through a proxy, set deny_files; if it uses another port, add that to ports"})
+			Remedy: `if it comes through a proxy, run "sudo spoofwall setup" or set deny_files; if it uses another port, add that to ports`})
 	}
 	return append(warnings, resolverWarnings(in.Verify, c.Resolvers())...)
 }

@@ -41,6 +41,11 @@ func lifeOfAServer(t *testing.T) {
 		{"remove and install again", removeAndInstallAgain},
 		{"purge", purge},
 		{"tarball", tarball},
+		{"package over a tarball", packageOverTarball},
+		{"setup", setUp},
+		{"setup opens Docker's logs", dockerLogs},
+		{"undo", undo},
+		{"removal without undo", removalWithoutUndo},
 	} {
 		if !t.Run(step.name, step.run) {
 			health, _ := try("spoofwall", "status")
@@ -74,7 +79,7 @@ func confinement(t *testing.T) {
 	const netAdmin = "0000000000001000"
 	contains(t, read("/proc/"+property(t, "spoofwall", "MainPID")+"/status"),
 		"Uid:\t"+run(t, "id", "--user", "spoofwall")+"\t", "CapEff:\t"+netAdmin, "CapBnd:\t"+netAdmin)
-	if open := run(t, "find", "/var/lib/spoofwall", "/var/log/spoofwall", "/run/spoofwall", "-perm", "/o=rwx"); open != "" {
+	if open := run(t, "find", "/var/lib/spoofwall", "/var/log/spoofwall", "/run/spoofwall/control.sock", "-perm", "/o=rwx"); open != "" {
 		t.Errorf("open to all:\n%s", open)
 	}
 }

@@ -2,9 +2,12 @@ package nspawn
 
 import (
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
+
+var localLink = regexp.MustCompile(`\]\(([^):#]+)[)#]`)
 
 func checkRPM(t *testing.T, dir string) {
 	rpm := only(t, filepath.Join(dir, "spoofwall-"+oldVersion+"-*.rpm"))
@@ -23,6 +26,9 @@ func checkRPM(t *testing.T, dir string) {
 		"/usr/lib/sysusers.d/spoofwall.conf ",
 		"/usr/lib/tmpfiles.d/spoofwall.conf ",
 		"/usr/share/spoofwall/rules/google.yaml ",
+		"/usr/share/spoofwall/recipes/nginx/http.conf ",
+		"/usr/share/spoofwall/recipes/apache/gate.conf ",
+		"/usr/share/doc/spoofwall/THIRD-PARTY-LICENCES ",
 		"/usr/share/man/man8/spoofwall.8.gz ",
 		"/usr/share/man/man8/spoofwall-unban.8.gz ",
 		"/usr/share/bash-completion/completions/spoofwall ",
@@ -47,6 +53,17 @@ func checkMakeInstall(t *testing.T) {
 	run(t, append(args, "install")...)
 	contains(t, run(t, dest+"/usr/local/bin/spoofwall", "--version"), oldVersion)
 	contains(t, read(dest+"/usr/local/lib/systemd/system/spoofwall.service"), "ExecStart=/usr/local/bin/spoofwall run")
+	contains(t, read(dest+"/usr/local/share/spoofwall/recipes/apache/gate.conf"), "prg:/usr/local/bin/spoofwall ", "yandex")
+	docs := dest + "/usr/local/share/doc/spoofwall/"
+	contains(t, read(docs+"THIRD-PARTY-LICENCES"), "github.com/miekg/dns", "The Go Authors", "Apache License")
+	pages, _ := filepath.Glob(docs + "*.md")
+	for _, page := range pages {
+		for _, link := range localLink.FindAllStringSubmatch(read(page), -1) {
+			if !exists(docs + link[1]) {
+				t.Errorf("%s has the dead link %s", filepath.Base(page), link[1])
+			}
+		}
+	}
 	run(t, append(args, "uninstall")...)
 	if left := run(t, "find", dest+"/usr", "-name", "*spoofwall*"); left != "" {
 		t.Errorf("uninstall left:\n%s", left)

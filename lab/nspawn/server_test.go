@@ -14,6 +14,8 @@ const (
 	server   = "203.0.113.1"
 	crawler  = "203.0.113.2"
 	impostor = "203.0.113.3"
+	// newcomer is an impostor that only the gate meets.
+	newcomer = "203.0.113.6"
 	// These two are banned by hand.
 	scraper, lateScraper = "203.0.113.4", "203.0.113.5"
 
@@ -40,7 +42,7 @@ func setUpNetwork(t *testing.T) {
 	run(t, "ip", "link", "add", "eth0", "up", "type", "veth", "peer", "name", "eth0", "netns", "client")
 	run(t, "ip", "address", "add", server+"/28", "dev", "eth0")
 	run(t, "ip", "-n", "client", "link", "set", "eth0", "up")
-	for _, addr := range []string{crawler, impostor, scraper, lateScraper} {
+	for _, addr := range []string{crawler, impostor, newcomer, scraper, lateScraper} {
 		run(t, "ip", "-n", "client", "address", "add", addr+"/28", "dev", "eth0")
 	}
 }

@@ -1,6 +1,7 @@
 // Manual writes spoofwall's manual pages and shell completions into the
-// directories man and completions, under the one it is given. It is a program of
-// its own so that the Markdown libraries stay out of the product.
+// directories man and completions, under the one it is given, and the web servers'
+// ready files into configs/recipes. It is a program of its own
+// so that the Markdown libraries stay out of the product.
 package main
 
 import (
@@ -38,6 +39,9 @@ func main() {
 		log.Fatal("usage: manual DIR")
 	}
 	if err := write(filepath.Join(os.Args[1], "man"), filepath.Join(os.Args[1], "completions")); err != nil {
+		log.Fatal(err)
+	}
+	if err := writeRecipes(filepath.Join(os.Args[1], "configs", "recipes")); err != nil {
 		log.Fatal(err)
 	}
 }

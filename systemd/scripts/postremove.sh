@@ -7,6 +7,8 @@ set -e
 case "$1" in
 purge | 0)
 	rm -f /etc/systemd/system/multi-user.target.wants/spoofwall.service \
+		/etc/systemd/system/spoofwall-docker-logs.* /etc/spoofwall/docker-logs.conf \
+		/etc/systemd/system/spoofwall.service.wants/spoofwall-docker-logs.timer \
 		/etc/systemd/system/spoofwall.service.wants/spoofwall-reload@*.path
 	rmdir /etc/systemd/system/spoofwall.service.wants 2>/dev/null || true
 	;;

@@ -13,5 +13,10 @@ if [ -d /run/systemd/system ]; then
 	systemctl stop spoofwall.service || true
 	systemctl stop 'spoofwall-reload@*.path'
 fi
+# What "spoofwall setup" gave a web server stays, and lets every request through.
+# Only its timer, which would go on opening logs, must not outlast the service.
+if [ -e /etc/spoofwall/docker-logs.conf ] && [ -d /run/systemd/system ]; then
+	systemctl stop spoofwall-docker-logs.timer || true
+fi
 /usr/bin/spoofwall cleanup ||
 	echo 'if the nftables table is still there, remove it with "nft delete table inet spoofwall"' >&2

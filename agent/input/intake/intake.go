@@ -129,7 +129,7 @@ func (l *Logs) Warnings(followed []follow.Status, doubted func(log string) bool)
 func notReadable(status follow.Status) *health.Warning {
 	const name, retried = "log not readable", "; it is tried again all the time"
 	if closed, ok := errors.AsType[*access.Closed](status.Err); ok {
-		return &health.Warning{Name: name, Detail: closed.Cause(), Remedy: closed.Advice() + retried}
+		return &health.Warning{Name: name, Detail: closed.Cause(), Remedy: `run "sudo spoofwall setup", or by hand: ` + closed.Advice() + retried}
 	}
 	return &health.Warning{Name: name, Detail: status.Cause(), Minor: !errors.Is(status.Err, fs.ErrPermission),
 		Remedy: "check the path, and that the user spoofwall may read it" + retried}
