@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,7 +18,7 @@ const (
 	engineOffFile = "engine-off.conf"
 )
 
-const engineOff = ownFileHeader + `# Turning mod_rewrite on for the server would also wake the rules of directories
+const engineOff = ownFileHeader + `# Turning mod_rewrite on for a host would also wake the rules of directories
 # and .htaccess files that never turned it on themselves.
 <Directory "/">
     RewriteEngine off
@@ -30,15 +31,25 @@ func (s *server) protectApache(values recipe.Values, front front) {
 		s.draft.write(s.own(proxiesFile), front.file("RemoteIPTrustedProxy %s\n")+"RemoteIPHeader X-Forwarded-For\n")
 		main += s.loadModule("remoteip") + s.apacheInclude(proxiesFile) + "\n"
 	}
+	everywhere := false
 	if obstacle := s.rewriteObstacle(); obstacle != "" {
-		s.plan.notef("Apache will refuse banned addresses, but not a first request: %s, and run setup again.", obstacle)
-		s.install("apache/bans.conf", values)
+		s.plan.notef("Apache will refuse banned addresses, but not a first request: %s.", obstacle)
 		s.draft.remove(s.own("gate.conf"))
-		main += s.apacheInclude("bans.conf") + "\n"
+		s.draft.remove(s.own(engineOffFile))
 	} else {
 		s.install("apache/gate.conf", values)
-		s.draft.remove(s.own("bans.conf"))
-		main += s.loadModule("rewrite") + s.apacheInclude("gate.conf") + "\n" + s.keepDirectoriesAsleep()
+		s.draft.write(s.own(engineOffFile), engineOff)
+		main += s.loadModule("rewrite")
+		everywhere = s.protectHosts()
+		if !has(s.tree, "virtualhost") {
+			for _, name := range s.filesFor(s.tree) {
+				main += s.apacheInclude(name) + "\n"
+			}
+		}
+	}
+	s.install("apache/bans.conf", values)
+	if !everywhere {
+		main += s.apacheInclude("bans.conf") + "\n"
 	}
 	s.draft.write(s.own(mainFile), main)
 
@@ -85,50 +96,77 @@ func (s *server) readsHtaccess() bool {
 	return false
 }
 
-// rewriteObstacle says how turning mod_rewrite on for all virtual hosts would change a site, or returns "".
+// maxHosts bounds the helpers, for Apache starts one for each virtual host.
+const maxHosts = 50
+
+// rewriteObstacle says why mod_rewrite should not be turned on, or returns "".
 func (s *server) rewriteObstacle() string {
 	loaded := slices.ContainsFunc(s.theirs(s.tree, "loadmodule"), func(d *webserver.Directive) bool { return d.Arg(0) == "rewrite_module" })
-	if !loaded && s.readsHtaccess() {
-		return `loading mod_rewrite could wake rules in .htaccess files. If they may run, load it ("a2enmod rewrite")`
+	hosts := slices.Collect(s.tree.All("virtualhost"))
+	switch options := s.theirs(s.tree, "rewriteoptions"); {
+	case !loaded && s.readsHtaccess():
+		return `loading mod_rewrite could wake rules in .htaccess files. If they may run, load it ("a2enmod rewrite") and run setup again`
+	case len(hosts) > maxHosts:
+		return fmt.Sprintf("it would start a helper for each virtual host, and has more than %d", maxHosts)
+	case len(hosts) > 0 && len(options) > 0:
+		return fmt.Sprintf("with the options in %s, a virtual host could begin to inherit rules", options[0].Pos)
 	}
-	if rules := s.theirs(s.tree, "rewriterule", "rewriteoptions"); len(rules) > 0 && (has(s.tree, "virtualhost") || s.engine(s.tree) != "on") {
-		return fmt.Sprintf("every virtual host would inherit the rule in %s. Move it into one", rules[0].Pos)
+	blocks := []webserver.Block{s.tree}
+	for _, host := range hosts {
+		blocks = append(blocks, host.Block)
 	}
-	for host := range s.tree.All("virtualhost") {
-		switch engine := s.engine(host.Block); {
-		case engine == "off":
-			s.plan.notef(`%s: this virtual host says "RewriteEngine off", so it refuses nobody.`, host.Pos)
-		case engine == "" && s.engine(s.tree) != "on" && has(host.Block, "rewriterule"):
-			return fmt.Sprintf(`the rules of the virtual host in %s would wake up. Remove them, or give it "RewriteEngine on"`, host.Pos)
+	for _, block := range blocks[min(len(hosts), 1):] {
+		if rules := s.theirs(block, "rewriterule"); len(rules) > 0 && !s.rewrites(block) {
+			return fmt.Sprintf(`the rule in %s would wake up. Remove it or give it "RewriteEngine on", and run setup again`, rules[0].Pos)
 		}
 	}
 	return ""
 }
 
-// keepDirectoriesAsleep includes engineOff wherever mod_rewrite was off, and
-// returns the line for the main server if that is everywhere.
-func (s *server) keepDirectoriesAsleep() string {
-	hasRules := s.readsHtaccess()
+// rewrites reports whether mod_rewrite is on in a virtual host or the main server, without us.
+func (s *server) rewrites(block webserver.Block) bool {
+	return cmp.Or(s.engine(block), s.engine(s.tree)) == "on"
+}
+
+// filesFor names what a virtual host or the main server has to include.
+func (s *server) filesFor(block webserver.Block) []string {
+	if !s.rewrites(block) && s.directoriesMayRewrite() {
+		return []string{"gate.conf", engineOffFile}
+	}
+	return []string{"gate.conf"}
+}
+
+func (s *server) directoriesMayRewrite() bool {
 	for d := range walk(s.tree) {
-		hasRules = hasRules || d.Name != "virtualhost" && has(d.Block, "rewriterule")
+		if d.Name != "virtualhost" && !s.isOwn(d) && has(d.Block, "rewriterule") {
+			return true
+		}
 	}
-	if !hasRules || s.engine(s.tree) == "on" {
-		return ""
-	}
-	s.draft.write(s.own(engineOffFile), engineOff)
-	statement, hosts := s.apacheInclude(engineOffFile), slices.Collect(s.tree.All("virtualhost"))
-	if !slices.ContainsFunc(hosts, func(host *webserver.Directive) bool { return s.engine(host.Block) == "on" }) {
-		return statement + "\n"
-	}
-	for _, host := range hosts {
-		if s.engine(host.Block) != "" || s.includes(host, engineOffFile) {
+	return s.readsHtaccess()
+}
+
+// protectHosts reports whether every virtual host has the recipe.
+func (s *server) protectHosts() (all bool) {
+	all = true
+	for host := range s.tree.All("virtualhost") {
+		if s.engine(host.Block) == "off" {
+			s.plan.notef(`%s: this virtual host says "RewriteEngine off", so it refuses banned addresses only.`, host.Pos)
+			all = false
 			continue
 		}
-		if f := s.editable(host.Pos.File, statement, "in each virtual host that has no RewriteEngine"); f != nil {
-			f.addFirst(host, statement)
+		for _, name := range s.filesFor(host.Block) {
+			statement := s.apacheInclude(name)
+			if strings.Contains(s.draft.file(host.Pos.File).before.text[host.Start:host.End], statement) {
+				continue
+			}
+			if f := s.editable(host.Pos.File, statement, "first in each virtual host"); f != nil {
+				f.addFirst(host, statement)
+			} else {
+				all = false
+			}
 		}
 	}
-	return ""
+	return all
 }
 
 // htaccess returns the text of the .htaccess file in a document root.

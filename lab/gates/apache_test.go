@@ -71,6 +71,7 @@ func (a apache) start(m *machine) {
 	}
 	writePages(m)
 	m.write("www/old/.htaccess", "RewriteEngine on\nRewriteRule ^page$ /files/index.html [L]\n")
+	m.write("www/old/inner/.htaccess", "RewriteEngine on\nRewriteRule ^other$ - [G]\n")
 	m.write("www/asleep/.htaccess", "RewriteRule ^ - [G]\n")
 	m.write("www/asleep/index.html", "no rule has run")
 	a.startWith(m, site, "access_compat alias auth_basic authn_core authn_file authz_host authz_user dir proxy proxy_http remoteip rewrite")
@@ -94,7 +95,7 @@ func (apache) startWith(m *machine, site, modules string) {
 }
 
 func (apache) probes() []probe {
-	return append([]probe{{status: 200, line: "GET /asleep/"}}, siteProbes...)
+	return append([]probe{{status: 200, line: "GET /asleep/"}, {status: 404, line: "GET /old/inner/page"}}, siteProbes...)
 }
 
 // apacheWith is Apache with another site, and without mod_rewrite.
