@@ -111,7 +111,7 @@ func (a *app) exportList(ctx context.Context, names []string) (export.List, erro
 	evidence, unread := agent.SavedEvidence(cfg)
 	list := export.Gather(operators, genuine.Knowledge{Lists: lists, Proofs: evidence.Proofs, Now: time.Now()})
 	if unread != nil {
-		list.Gaps = append(list.Gaps, fmt.Sprintf("the proven addresses are left out, and may need sudo: %v", unread))
+		list.Gaps = append(list.Gaps, fmt.Sprintf("proven addresses are left out: %v", unread))
 	}
 	return list, ctx.Err()
 }

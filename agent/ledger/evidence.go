@@ -24,13 +24,14 @@ type Evidence struct {
 }
 
 // ReadEvidence reads it from a state file, beside a running daemon or none.
+// Of a damaged file it returns the good beginning, and an error.
 func ReadEvidence(statePath string) (Evidence, error) {
 	store, err := state.Read(statePath)
 	if err != nil {
 		return Evidence{}, err
 	}
 	defer store.Close()
-	return evidenceIn(store), nil
+	return evidenceIn(store), store.Damage
 }
 
 // evidenceIn moves the times along with the clock, since they are saved as if it had never been set.

@@ -13,6 +13,7 @@ classes:
       - {name: ClaudeBot, purpose: model training}
       - {name: Claude-SearchBot, purpose: search index, indexes: true}
   - name: user
+    shared: true
     accepts: [bot]
     observe_only: true
     robots: [{name: Claude-User, purpose: fetches for a person}]

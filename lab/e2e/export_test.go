@@ -126,8 +126,8 @@ func TestExportIsNeverSilentlyPartial(t *testing.T) {
 
 	lists.good()
 	s.do("export")
-	s.must(os.Mkdir(s.Path("state/state"), 0o700))
-	s.refuses(s.Command("export"), 1, "the proven addresses are left out")
+	s.must(s.Write("state/state", "spoofwall state 1\ndamaged\nand more\n"))
+	s.refuses(s.Command("export"), 1, "proven addresses are left out", "damaged")
 }
 
 // ignores wants ignorecommand to give one answer for each client.
