@@ -71,6 +71,11 @@ func install(t *testing.T, host *lab.Host) (dir string) {
 			fmt.Fprint(w, `{"prefixes": ["198.18.0.1"]}`)
 			return
 		}
+		// An export leaves out what a shared class lists, so that must not be all there is.
+		if strings.Contains(r.URL.Path, "/user-triggered-") {
+			fmt.Fprint(w, strings.ReplaceAll(listBody, "198.18.0.1", "198.18.0.2"))
+			return
+		}
 		fmt.Fprint(w, listBody)
 	}))
 	check(t, err)
