@@ -23,6 +23,7 @@ import (
 	"spoofwall/agent/output/console"
 	"spoofwall/agent/output/denyfile"
 	"spoofwall/agent/output/fleet"
+	"spoofwall/agent/output/haproxymap"
 	"spoofwall/agent/output/kernel"
 	"spoofwall/agent/output/notices"
 	"spoofwall/agent/serve/gate"
@@ -215,6 +216,9 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 			return err
 		}
 		d.outputs = append(d.outputs, files.Run)
+	}
+	if m := cfg.HAProxyMap; m.Socket != "" && !d.opts.DryRun {
+		d.outputs = append(d.outputs, haproxymap.New(m.Socket, m.File, book, book.Changes(), &d.board).Run)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"spoofwall/agent/serve/control"
 	"spoofwall/agent/serve/gate"
 	"spoofwall/agent/serve/metrics"
+	"spoofwall/agent/serve/spoe"
 )
 
 // listen opens the sockets. A dry run beside the real daemon has none.
@@ -43,6 +44,14 @@ func (d *Daemon) listen(cfg *config.Config, at place) error {
 			return err
 		}
 		d.serve(listener, d.gate, gate.Limits)
+	}
+	if cfg.GateSPOE != "" {
+		listener, err := serve.Listen(cfg.GateSPOE, "gate_spoe")
+		if err != nil {
+			return err
+		}
+		d.onClose(func() { listener.Close() })
+		d.servers = append(d.servers, func(ctx context.Context) error { return spoe.Run(ctx, listener, d.gate) })
 	}
 	return nil
 }

@@ -61,6 +61,10 @@
 # test with no reload.
 #ban_files: /run/spoofwall/bans
 
+# For HAProxy: where it asks the gate, and its socket for the map of bans.
+#gate_spoe: /run/spoofwall/spoe.sock
+#haproxy_map: /run/haproxy/spoofwall.sock
+
 # Files that mirror the bans, for a web server behind a proxy to enforce.
 #deny_files:
 #  - path: /var/lib/spoofwall/deny.conf

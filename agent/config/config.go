@@ -45,6 +45,8 @@ type Config struct {
 	Gate           string             `key:"gate" doc:"The unix socket or HOST:PORT at which a web server asks about a request before serving it."`
 	GateTimeout    time.Duration      `key:"gate_timeout" doc:"How long the gate waits for DNS before it lets a request through."`
 	BanFiles       string             `key:"ban_files" doc:"A directory that gets an empty file named as each banned address."`
+	GateSPOE       string             `key:"gate_spoe" doc:"The unix socket or HOST:PORT at which HAProxy asks the gate."`
+	HAProxyMap     HAProxyMap         `key:"haproxy_map" doc:"A map in a running HAProxy that mirrors the bans."`
 	Metrics        string             `key:"metrics" doc:"The HOST:PORT at which Prometheus metrics are served."`
 	Notify         []notices.Receiver `key:"notify" doc:"Where warnings are sent, as shoutrrr URLs. One that holds a secret belongs in notify_file."`
 	NotifyFile     string             `key:"notify_file" doc:"A closed file with more such URLs, one a line. By default, notify-urls beside this file."`

@@ -9,15 +9,16 @@ import (
 )
 
 // HasGate reports whether a web server can ask before it serves.
-func (c *Config) HasGate() bool { return c.Gate != "" }
+func (c *Config) HasGate() bool { return c.Gate != "" || c.GateSPOE != "" }
 
 // EnforcedElsewhere reports whether anything but this kernel can act on a ban.
 func (c *Config) EnforcedElsewhere() bool {
-	return c.HasGate() || c.BanFiles != "" || len(c.DenyFiles) > 0 || c.Fleet.Redis != ""
+	return c.HasGate() || c.BanFiles != "" || c.HAProxyMap.Socket != "" || len(c.DenyFiles) > 0 || c.Fleet.Redis != ""
 }
 
 func (c *Config) checkGate(problems *syntax.Problems) {
 	c.Gate = c.listenAddress("gate", c.Gate, problems)
+	c.checkHAProxy(problems)
 	c.BanFiles = besideFile(c.Origins.Of("ban_files"), c.BanFiles)
 	if c.GateTimeout < time.Millisecond || c.GateTimeout > 10*time.Second {
 		problems.Add(c.Origins.Of("gate_timeout"), "gate_timeout must be from 1ms to 10s")

@@ -299,6 +299,7 @@ func (c *Config) NeedsRestart(next *Config) error {
 		"state_dir": c.StateDir == next.StateDir, "ban_log": c.BanLog == next.BanLog,
 		"control_socket": c.ControlSocket == next.ControlSocket, "metrics": c.Metrics == next.Metrics,
 		"dry_run": c.DryRun == next.DryRun, "gate": c.Gate == next.Gate, "ban_files": c.BanFiles == next.BanFiles,
+		"gate_spoe": c.GateSPOE == next.GateSPOE, "haproxy_map": c.HAProxyMap == next.HAProxyMap,
 		"nftables": c.Nftables == next.Nftables, "fleet": c.Fleet.identity() == next.Fleet.identity(),
 	} {
 		if !same {
