@@ -1,0 +1,74 @@
+package gates
+
+import (
+	"os/exec"
+	"testing"
+
+	"spoofwall/lab/need"
+)
+
+func TestCaddy(t *testing.T)        { testServer(t, caddy{"caddy"}) }
+func TestCurrentCaddy(t *testing.T) { testServer(t, caddy{"caddy-current"}) }
+
+type caddy struct{ program string }
+
+// secretHash is "secret" at bcrypt's lowest cost.
+const secretHash = "$2b$04$Br2V9pYxt5nKWIaVNE6KLeC2lcF.h0CFiF5P5H8ndVy1TbpWOQmmC"
+
+func (caddy) settings(m *machine) string { return m.trustedProxies() }
+
+func (c caddy) start(m *machine) { c.run(m) }
+
+func (c caddy) run(m *machine) *exec.Cmd {
+	var file, snippet string
+	if m.guarded {
+		m.write("spoofwall.caddy", m.recipe("caddy/spoofwall.caddy"))
+		file, snippet = "import spoofwall.caddy", "import spoofwall"
+	}
+	m.write("Caddyfile", `{
+	admin off
+}
+`+file+`
+:80 {
+	`+snippet+`
+	log {
+		output file `+m.path("access.log")+`
+	}
+	skip_log /trivial
+	basicauth /staff {
+		ann `+secretHash+`
+	}
+	forward_auth /members `+appAddress+` {
+		uri /login
+	}
+	redir /old /new
+	uri /pretty/* replace /pretty /page
+	handle /trivial {
+		respond ok
+	}
+	handle /office/* {
+		@outside not remote_ip 203.0.113.9
+		respond @outside 403
+	}
+	handle /missing {
+		error 404
+	}
+	handle {
+		reverse_proxy `+appAddress+`
+	}
+	handle_errors {
+		respond "our own page" {http.error.status_code}
+	}
+}
+`)
+	return m.launch("env", "HOME="+m.dir, "XDG_CONFIG_HOME="+m.dir, "XDG_DATA_HOME="+m.dir, need.Program(m.t, c.program), "run")
+}
+
+func (caddy) probes() []probe {
+	return append(proxyProbes,
+		probe{status: 302, line: "GET /old"},
+		probe{status: 404, line: "GET /missing"},
+		probe{status: 401, line: "GET /members"},
+		probe{status: 200, line: "GET /members", headers: "Cookie: session=1\r\n"},
+	)
+}
