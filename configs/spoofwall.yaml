@@ -62,7 +62,7 @@
 #ban_files: /run/spoofwall/bans
 
 # For HAProxy: where it asks the gate, and its socket for the map of bans.
-#gate_spoe: /run/spoofwall/spoe.sock
+#gate_spoe: 127.0.0.1:9477
 #haproxy_map: /run/haproxy/spoofwall.sock
 
 # Files that mirror the bans, for a web server behind a proxy to enforce.

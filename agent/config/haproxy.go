@@ -19,7 +19,7 @@ var oneWord = regexp.MustCompile(`^[\w/.+-][\w/.@+-]*$`)
 func (c *Config) checkHAProxy(problems *syntax.Problems) {
 	c.GateSPOE = c.listenAddress("gate_spoe", c.GateSPOE, problems)
 	if c.GateSPOE != "" && (c.GateSPOE == c.Gate || c.GateSPOE == c.ControlSocket) {
-		problems.Add(c.Origins.Of("gate_spoe"), "gate_spoe needs an address of its own, such as /run/spoofwall/spoe.sock")
+		problems.Add(c.Origins.Of("gate_spoe"), "gate_spoe needs an address of its own, such as 127.0.0.1:9477")
 	}
 	m, at := &c.HAProxyMap, c.Origins.Of("haproxy_map")
 	m.Socket = c.listenAddress("haproxy_map", m.Socket, problems)

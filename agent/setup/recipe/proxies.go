@@ -9,7 +9,7 @@ import (
 
 // Where HAProxy and spoofwall meet if the configuration does not say.
 const (
-	DefaultSPOE          = "/run/spoofwall/spoe.sock"
+	DefaultSPOE          = "127.0.0.1:9477" // Debian's HAProxy is in a chroot, and reaches no socket outside it.
 	DefaultHAProxySocket = "/run/haproxy/spoofwall.sock"
 )
 
