@@ -46,9 +46,6 @@ userlist staff
 defaults
     mode http
     log global
-    # The probe of a WebSocket has no key.
-    option accept-invalid-http-request
-    option accept-invalid-http-response
     timeout connect 30s
     timeout client 30s
     timeout server 30s
