@@ -120,8 +120,12 @@ func (p *Plan) removeDockerTimer() error {
 	for path := range dockerUnits {
 		d.remove(path)
 	}
-	p.Commands = append(p.Commands, []string{"systemctl", "stop", dockerTimer},
-		[]string{"rm", "-f", "/etc/systemd/system/spoofwall.service.wants/" + dockerTimer}, []string{"systemctl", "daemon-reload"})
+	const wants = "/etc/systemd/system/spoofwall.service.wants"
+	p.Commands = append(p.Commands, []string{"systemctl", "stop", dockerTimer})
+	if _, err := os.Stat(wants); err == nil {
+		p.Commands = append(p.Commands, []string{"rm", "-f", filepath.Join(wants, dockerTimer)}, []string{"rmdir", "--ignore-fail-on-non-empty", wants})
+	}
+	p.Commands = append(p.Commands, []string{"systemctl", "daemon-reload"})
 	_, err := p.take(&d)
 	return err
 }

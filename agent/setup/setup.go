@@ -156,7 +156,7 @@ func PrepareUndo(m Machine) (*Plan, error) {
 	p := &Plan{machine: m}
 	for _, view := range m.Config.Survey(nil, true).Servers {
 		s, _ := p.newServer(view.Server) // Undoing may be what mends the problems.
-		files := append(s.edited, s.Path)
+		files := append([]string{s.Path}, s.edited...)
 		for d := range walk(s.tree) {
 			if !s.isOwn(d) {
 				files = append(files, d.Pos.File)

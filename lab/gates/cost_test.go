@@ -32,6 +32,10 @@ func BenchmarkVisitor(b *testing.B) {
 			for i := range machines {
 				m := newMachine(b, server, layout{unguarded: i == 0})
 				m.write("www/index.html", "hello\n")
+				m.expect(200, visitor) // By then its workers are there.
+				if m.guarded {
+					m.daemon.MustStop() // A visitor never reaches it, and waking it for each log line is not the recipe's cost.
+				}
 				conn, err := m.site.Client.Dial(b.Context(), lab.TCP, visitor.addr, netip.AddrPortFrom(m.host.IPv4, 80))
 				m.must(err)
 				defer conn.Close()

@@ -58,7 +58,7 @@ func Serve(ctx context.Context, gate string, patience time.Duration, in io.Reade
 	for lines := bufio.NewReader(in); ; {
 		line, err := lines.ReadString('\n')
 		if err != nil {
-			return nil //nolint:nilerr // Apache has closed the pipe.
+			return nil // Apache has closed the pipe.
 		}
 		began, answer := time.Now(), "serve"
 		if refuses(ctx, transport, strings.TrimSuffix(line, "\n"), waiting.grant(began)) {
