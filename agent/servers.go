@@ -118,7 +118,7 @@ func (s *sources) serverWarnings(statuses []follow.Status) (warnings []health.Wa
 		if more := len(spoiled[doubt]) - 1; more > 0 {
 			names += " and " + report.Count(more, "other log")
 		}
-		warnings = append(warnings, health.Warning{Name: "address can be forged", Remedy: doubt.Remedy,
+		warnings = append(warnings, health.Warning{Name: "address can be forged", Subject: doubt.Cause, Remedy: doubt.Remedy,
 			Detail: fmt.Sprintf("%s can ban nobody: %s", names, doubt.Cause)})
 	}
 	return warnings

@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -81,7 +82,7 @@ var gcPercent atomic.Int32
 // logChanges logs each warning when it comes and when it goes.
 func (d *Daemon) logChanges(before, now []health.Warning) []health.Warning {
 	among := func(list []health.Warning, w health.Warning) bool {
-		return slices.ContainsFunc(list, func(other health.Warning) bool { return other.Name == w.Name })
+		return slices.ContainsFunc(list, func(other health.Warning) bool { return other.Name == w.Name && other.Subject == w.Subject })
 	}
 	for i, w := range now {
 		if !among(before, w) && !among(now[:i], w) {
@@ -90,7 +91,7 @@ func (d *Daemon) logChanges(before, now []health.Warning) []health.Warning {
 	}
 	for i, w := range before {
 		if !among(now, w) && !among(before[:i], w) {
-			d.opts.Log.Info("no longer a problem: " + w.Name)
+			d.opts.Log.Info(strings.TrimSuffix("no longer a problem: "+w.Name+": "+w.Subject, ": "))
 		}
 	}
 	return now

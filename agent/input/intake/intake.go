@@ -118,7 +118,7 @@ func (l *Logs) Warnings(followed []follow.Status, doubted func(log string) bool)
 			w = log.warning(status)
 		}
 		if w != nil {
-			w.Detail = fmt.Sprintf("%s: %s", status.Name, w.Detail)
+			w.Subject, w.Detail = status.Name, fmt.Sprintf("%s: %s", status.Name, w.Detail)
 			warnings = append(warnings, *w)
 		}
 	}

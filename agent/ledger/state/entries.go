@@ -92,7 +92,7 @@ func (f *entryFile) replay(fn func(entry []byte, at span) bool) error {
 	}
 	f.written = int64(len(header))
 	for number := 2; ; number++ {
-		line, err := r.ReadSlice('\n')
+		line, err := readLine(r)
 		if errors.Is(err, io.EOF) && len(line) == 0 {
 			return nil
 		}
@@ -106,4 +106,15 @@ func (f *entryFile) replay(fn func(entry []byte, at span) bool) error {
 		}
 		f.written += int64(len(line))
 	}
+}
+
+// readLine copies only a line that is longer than the reader's buffer.
+func readLine(r *bufio.Reader) ([]byte, error) {
+	line, err := r.ReadSlice('\n')
+	if !errors.Is(err, bufio.ErrBufferFull) {
+		return line, err
+	}
+	line = bytes.Clone(line)
+	rest, err := r.ReadBytes('\n')
+	return append(line, rest...), err
 }

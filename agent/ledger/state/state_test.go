@@ -173,3 +173,14 @@ func TestOnlyOneProcessHasTheDirectory(t *testing.T) {
 	check(t, err)
 	lock.Close()
 }
+
+func TestALongNoteIsNoDamage(t *testing.T) {
+	path, long := filepath.Join(t.TempDir(), "state"), strings.Repeat("x", 1<<20)
+	s := open(t, path)
+	state.Put(s, state.Meta, "long", long)
+	fill(t, s, 3)
+	s = open(t, path)
+	if s.Damage != nil || intact(t, s) != 3 || state.Get[string](s, state.Meta, "long") != long {
+		t.Errorf("%d bans, damage %v", s.Len(), s.Damage)
+	}
+}
