@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"spoofwall/agent/cases"
 	"spoofwall/agent/serve/control"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
@@ -149,15 +150,22 @@ func slowLookups() {
 // banMany logs n impostors, and waits until all are banned.
 func (a *arena) banMany(n int) time.Duration {
 	status := func() control.Status { return try(a.Control().Status(context.Background())) }
-	lines, want := claimsOf(n, impostor6), status().Bans+n
-	start := time.Now()
-	must(a.Append(lines))
-	for status().Bans < want {
-		if time.Since(start) > 4*patience {
-			must(fmt.Errorf("%d of %d are banned", status().Bans, want))
+	before, start := status().Bans, time.Now()
+	await := func(banned int) {
+		for status().Bans < before+banned {
+			if time.Since(start) > 4*patience {
+				must(fmt.Errorf("%d of %d are banned", status().Bans-before, n))
+			}
+			time.Sleep(min(time.Since(start)/20, 500*time.Millisecond))
 		}
-		time.Sleep(min(time.Since(start)/20, time.Second))
 	}
+	// They are all in one provider's space, which would lose its place in a full queue.
+	const batch = cases.MaxChecking / 2
+	for first := 0; first < n; first += batch {
+		await(first - batch)
+		must(a.Append(claimsOf(min(batch, n-first), func(i int) netip.Addr { return impostor6(first + i) })))
+	}
+	await(n)
 	took := time.Since(start)
 	a.checkSample(n)
 	return took

@@ -39,7 +39,7 @@ var commonProbes = []probe{
 	{status: 200, line: "POST /upload", body: strings.Repeat("upload ", 300_000)},
 	{status: 200, line: "PUT /upload", body: "small"},
 	{status: 500, line: "GET /broken"},
-	{status: 101, line: "GET /socket", headers: "Upgrade: websocket\r\nConnection: Upgrade\r\n"},
+	{status: 101, line: "GET /socket", headers: "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n"},
 }
 
 // send returns the status, and the whole response but for what differs each

@@ -165,6 +165,11 @@ func TestEveryCommandShownRuns(t *testing.T) {
 	_, err = control.Client{Path: cfg.ControlSocket}.Ban(t.Context(), control.BanRequest{Target: netip.MustParsePrefix("203.0.113.7/32"), For: time.Hour})
 	check(t, err)
 	for _, line := range withDaemon {
+		if _, target, removes := strings.Cut(line, "allow --remove"); removes {
+			line = "spoofwall allow" + target + " && " + line
+		} else if strings.HasSuffix(line, "spoofwall setup") || strings.HasSuffix(line, "setup --undo") {
+			line += " --yes --no-reload" // Nobody is here to answer, and there is no systemd.
+		}
 		if stop, wait := start(line); strings.Contains(line, "--follow") {
 			stop()
 		} else {
