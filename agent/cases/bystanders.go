@@ -32,7 +32,8 @@ type Surroundings struct {
 func (j *Judge) Surroundings(c *record.Claim, at time.Time) *Surroundings {
 	traffic := j.Gate.Traffic
 	guard := cmp.Or(traffic.Guard(record.Single(c.Addr), at), traffic.Leads(c.Addr, at), traffic.SharedLast(&c.Site, c.Addr, at))
-	return &Surroundings{at, guard, traffic.Reach(&c.Site, j.Gate.Ranges, at)}
+	// The hour is all that counts, and claims whose surroundings are equal can share them.
+	return &Surroundings{at.Truncate(time.Hour), guard, traffic.Reach(&c.Site, j.Gate.Ranges, at)}
 }
 
 // bystanders returns the guard of a claim whose address may be a proxy that nobody listed.

@@ -184,7 +184,7 @@ func (a *app) scan(ctx context.Context, args []string, v *siteView, robotsTxt bo
 	switch {
 	case a.json:
 		for _, e := range logs.Entries {
-			a.printJSON(&e.Record)
+			a.printJSON(e.Record())
 		}
 	case v.csv:
 		report.WriteScanCSV(a.out, scan)

@@ -145,8 +145,8 @@ func (s *Scan) Page() *Page {
 	}
 	var timeline Timeline
 	for _, e := range s.Entries {
-		for _, m := range e.Minutes {
-			timeline.Add(time.Unix(int64(m.Minute)*60, 0), e.Record.Identity, int64(m.Count))
+		for _, m := range e.Activity().Minutes {
+			timeline.Add(time.Unix(int64(m.Minute)*60, 0), e.Verdict().Identity, int64(m.Count))
 		}
 	}
 	if s.tally.Oldest != 0 {
@@ -163,7 +163,7 @@ func (s *Scan) Page() *Page {
 		p.Fleet = append(p.Fleet, row)
 	}
 	for _, e := range first(&p.Impostors, s.impostors, pageImpostors) {
-		c := newCard(&e.Record, Count(e.Record.Requests, "request")+", "+size(e.Bytes),
+		c := newCard(e.Record(), Count(e.Requests, "request")+", "+size(e.Bytes),
 			plain("Asked for", "%s", askedFor(e, 4, cellWidth)), plain("Seen", "%s", span(time.Unix(e.First, 0), time.Unix(e.Last, 0))))
 		c.Event.Text = "would " + c.Event.Text // A scan bans nobody.
 		p.Cards = append(p.Cards, c)

@@ -35,12 +35,13 @@ type traffic struct {
 }
 
 func (t *traffic) add(e *scan.Entry) {
-	t.requests[e.Record.Identity] += e.Record.Requests
-	t.bytes[e.Record.Identity] += e.Bytes
-	if e.Record.Identity == record.Genuine {
-		t.clientErrors += e.ClientErrors
-		t.throttled += e.Throttled
-		t.serverErrors += e.ServerErrors
+	t.requests[e.Verdict().Identity] += e.Requests
+	t.bytes[e.Verdict().Identity] += e.Bytes
+	if e.Verdict().Identity == record.Genuine {
+		got := e.Activity()
+		t.clientErrors += got.ClientErrors
+		t.throttled += got.Throttled
+		t.serverErrors += got.ServerErrors
 	}
 }
 
@@ -85,10 +86,11 @@ func NewScan(r *scan.Report, now time.Time) *Scan {
 		s.all.add(e)
 		robots[e.Robot].add(e)
 		operators[e.Robot.Rule()].add(e)
-		if e.Record.Identity == record.Impostor {
+		if e.Verdict().Identity == record.Impostor {
 			s.impostors = append(s.impostors, e)
 		}
-		o := outcome{e.Record.Decision, cmp.Or(e.Record.Held, e.Record.Reason)}
+		v := e.Verdict()
+		o := outcome{v.Decision, cmp.Or(v.Held, v.Reason)}
 		s.outcomes[o] = append(s.outcomes[o], e)
 	}
 	s.robots, s.operators = slices.SortedFunc(maps.Values(robots), busiest), slices.SortedFunc(maps.Values(operators), busiest)
@@ -102,14 +104,14 @@ func NewScan(r *scan.Report, now time.Time) *Scan {
 func addresses(entries []*scan.Entry) int {
 	seen := make(map[netip.Addr]struct{}, len(entries))
 	for _, e := range entries {
-		seen[e.Record.IP] = struct{}{}
+		seen[e.Addr] = struct{}{}
 	}
 	return len(seen)
 }
 
 func requests(entries []*scan.Entry) (n int64) {
 	for _, e := range entries {
-		n += e.Record.Requests
+		n += e.Requests
 	}
 	return n
 }
@@ -161,8 +163,8 @@ func (s *Scan) Caveats() (notes []string) {
 	}
 	causes := map[record.Reason]int64{}
 	for _, e := range s.Entries {
-		if e.Record.Identity == record.Unknown {
-			causes[e.Record.Reason] += e.Record.Requests
+		if e.Verdict().Identity == record.Unknown {
+			causes[e.Verdict().Reason] += e.Requests
 		}
 	}
 	cause := slices.MaxFunc(slices.Sorted(maps.Keys(causes)), func(a, b record.Reason) int { return cmp.Compare(causes[a], causes[b]) })
@@ -206,7 +208,8 @@ func (s *Scan) robotSection(top int) Section {
 
 func askedFor(e *scan.Entry, paths, width int) string {
 	var texts []string
-	for _, p := range e.Paths[:min(len(e.Paths), paths)] {
+	all := e.Activity().Paths
+	for _, p := range all[:min(len(all), paths)] {
 		texts = append(texts, clip(p.Path, width))
 	}
 	return strings.Join(texts, " ")
@@ -215,7 +218,7 @@ func askedFor(e *scan.Entry, paths, width int) string {
 func (s *Scan) impostorSection(top int) Section {
 	section := Section{Title: "Top impostors", Headings: []string{"Address", "Claimed", ">Requests", "Decision", "Evidence", "Asked for"}}
 	for _, e := range first(&section, s.impostors, top) {
-		r := &e.Record
+		r := e.Record()
 		section.Rows = append(section.Rows, []Cell{{Text: r.IP.String()}, {Text: r.Robot}, {Text: Number(r.Requests)}, eventCell(r.Event),
 			{Text: string(cmp.Or(r.Finding, r.Reason))}, {Text: askedFor(e, 2, nameWidth/2)}})
 	}

@@ -25,14 +25,14 @@ func (s *Scan) siteSection(top int) Section {
 	section := Section{Title: "Requests by site", Headings: []string{"Site", ">Impostor", ">Unknown", ">Genuine", ">Refused", ">Throttled", ">Errors"}}
 	byName := map[string]*siteTraffic{}
 	for _, e := range s.Entries {
-		for _, c := range e.Sites {
+		for _, c := range e.Activity().Sites {
 			t := byName[c.Site.Name]
 			if t == nil {
 				t = &siteTraffic{name: c.Site.Name}
 				byName[t.name] = t
 			}
-			t.requests[e.Record.Identity] += c.Counts.Requests()
-			if e.Record.Identity == record.Genuine {
+			t.requests[e.Verdict().Identity] += c.Counts.Requests()
+			if e.Verdict().Identity == record.Genuine {
 				t.genuine.Add(c.Counts)
 			}
 		}
@@ -57,10 +57,10 @@ func WriteScanCSV(w io.Writer, s *Scan) {
 	defer c.Flush()
 	c.row("ip", "operator", "robot", "identity", "reason", "finding", "held", "decision", "requests", "bytes", "first_seen", "last_seen", "site", "sites", "path", "user_agent", "ptr")
 	for _, e := range s.Entries {
-		r := &e.Record
+		r := e.Record()
 		c.row(r.IP.String(), r.Operator, r.Robot, r.Identity.String(), string(r.Reason), string(r.Finding), string(r.Held), r.Decision.String(),
 			digits(r.Requests), digits(e.Bytes), stamp(time.Unix(e.First, 0)), stamp(time.Unix(e.Last, 0)),
-			r.Site, strconv.Itoa(len(e.Sites)), r.Path, r.UserAgent, strings.Join(r.Evidence.PTR, " "))
+			r.Site, strconv.Itoa(len(e.Activity().Sites)), r.Path, r.UserAgent, strings.Join(r.Evidence.PTR, " "))
 	}
 }
 

@@ -71,8 +71,7 @@ func (s *scanner) countCrawls() {
 		c := h.claims[i]
 		identity, known := identities[c.entry]
 		if !known {
-			claim := c.entry.claim
-			identity = s.decide(&claim, c.entry.Robot, false, c.entry.then).Identity
+			identity = c.entry.decide(s.Examiner, &moment{now: time.Now()}).Identity
 			identities[c.entry] = identity
 		}
 		if identity != record.Impostor {

@@ -30,18 +30,14 @@ type Examiner struct {
 	sifting  *sift.Settings
 	ctx      context.Context
 	verifier *verify.Verifier
-	lookups  map[question]*verify.Lookup
+	answers  map[question]*answer
+	nameless sync.Map      // of the shared lookups, by their nameless
+	waiting  chan struct{} // holds one for each lookup under way
 	// headerLogs have shown a header in their address field.
 	headerLogs map[string]bool
 	pending    sync.WaitGroup
 	asked      atomic.Int64
 	answered   atomic.Int64
-}
-
-// question is one lookup: an address, as a witness about one operator sees it.
-type question struct {
-	addr netip.Addr
-	rule *rules.Rule
 }
 
 // New returns an Examiner that works until ctx ends. Exchange is nil outside tests.
@@ -55,65 +51,14 @@ func New(ctx context.Context, cfg *config.Config, lists ranges.Snapshot, exchang
 		Judge: &cases.Judge{Rules: cfg.Rules, Lists: lists, ObserveSites: cfg.ObserveSites,
 			Gate: policy.Gate{Ranges: cfg.Guards(lists, hostAddrs, time.Now()), Proofs: new(policy.Proofs), Traffic: policy.NewTraffic()}},
 		ctx: ctx, verifier: verify.New(ctx, cfg.Verification(), verify.Options{Exchange: exchange}),
-		lookups: map[question]*verify.Lookup{}, headerLogs: map[string]bool{},
+		answers: map[question]*answer{}, waiting: make(chan struct{}, maxWaiting), headerLogs: map[string]bool{},
 	}, nil
 }
 
-// Lookups says how many lookups have ended and how many have begun. Unlike the
-// other methods, it may be called at any time.
-func (x *Examiner) Lookups() (answered, asked int64) { return x.answered.Load(), x.asked.Load() }
-
-// ask starts the lookup that a claim needs, unless it needs none or has it.
-func (x *Examiner) ask(addr netip.Addr, robot *rules.Robot) {
-	q := question{addr, robot.Rule()}
-	if x.lookups[q] != nil {
-		return
-	}
-	known, ask := x.Judge.Recall(addr, robot, time.Now())
-	if !ask {
-		if len(known.Confirmed) > 0 {
-			x.lookups[q] = new(known)
-		}
-		return
-	}
-	l := new(verify.Lookup)
-	x.lookups[q] = l
-	x.asked.Add(1)
-	x.pending.Add(1)
-	x.verifier.Submit(addr, q.rule, verify.NewClaim, func(answer verify.Lookup) {
-		*l = answer
-		x.answered.Add(1)
-		x.pending.Done()
-	})
-}
-
-// wait returns when every lookup has ended.
-func (x *Examiner) wait() error {
-	done := make(chan struct{})
-	go func() {
-		x.pending.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-	case <-x.ctx.Done():
-	}
-	return x.ctx.Err()
-}
-
-func (x *Examiner) lookup(addr netip.Addr, robot *rules.Robot) verify.Lookup {
-	if l := x.lookups[question{addr, robot.Rule()}]; l != nil {
-		return *l
-	}
-	return verify.Lookup{}
-}
-
-// decide judges a claim whose lookup has ended. Reached says whether its
-// requests met the rule's threshold.
-func (x *Examiner) decide(c *record.Claim, robot *rules.Robot, reached bool, then *cases.Surroundings) record.Record {
+// decide judges a claim whose lookup has ended.
+func (x *Examiner) decide(c *record.Claim, robot *rules.Robot, dns *answer, h cases.Conduct, now time.Time) record.Record {
 	c.FromHeader = c.FromHeader || x.headerLogs[c.Log]
-	h := cases.Conduct{Reached: reached, Then: then}
-	return x.Judge.Decide(c, robot, x.lookup(c.Addr, robot), h, time.Now())
+	return x.Judge.Decide(c, robot, dns.lookup(), h, now)
 }
 
 // ErrNoClaim means that a User-Agent names no robot.
@@ -139,7 +84,7 @@ func (x *Examiner) Verify(addrs []netip.Addr, userAgent string) ([]record.Record
 	}
 	records := make([]record.Record, len(addrs))
 	for i, addr := range addrs {
-		l := x.lookup(addr, robots[0])
+		l := x.answerTo(addr, robots[0]).lookup()
 		robot := x.provenAs(addr, robots, l)
 		claim := record.Claim{Addr: addr, UserAgent: userAgent, Unix: time.Now().Unix()}
 		records[i] = x.Judge.Decide(&claim, robot, l, cases.Conduct{Reached: true}, time.Now())

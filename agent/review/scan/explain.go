@@ -73,7 +73,8 @@ func (x *Examiner) Explain(log config.Log, fn func(*Line) error) error {
 		for i, line := range lines {
 			line.EndsBlock = i == len(lines)-1
 			if line.Robot != nil {
-				line.Record = new(x.decide(&line.claim, line.Robot, line.reached, line.then))
+				conduct := cases.Conduct{Reached: line.reached, Then: line.then}
+				line.Record = new(x.decide(&line.claim, line.Robot, x.answerTo(line.claim.Addr, line.Robot), conduct, time.Now()))
 			}
 			if err := fn(line); err != nil {
 				return err
@@ -124,4 +125,9 @@ func (x *explainer) read(text []byte) *Line {
 	line.then = x.Judge.Surroundings(&line.claim, time.Unix(hit.Unix, 0))
 	x.ask(hit.Addr, hit.Robot)
 	return line
+}
+
+type entryKey struct {
+	addr  netip.Addr
+	robot *rules.Robot
 }

@@ -1,18 +1,22 @@
 package scan
 
 import (
+	"cmp"
 	"errors"
+	"hash/maphash"
 	"io"
-	"net/netip"
+	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"spoofwall/agent/config"
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/input/inorder"
 	"spoofwall/agent/input/sift"
-	"spoofwall/rules"
+	"spoofwall/agent/record"
 )
 
 // Scan reads finished logs and judges every claim in them. Blocks are parsed on
@@ -20,7 +24,7 @@ import (
 // The bytes read from disk are added to consumed as it goes.
 func (x *Examiner) Scan(logs []config.Log, opts Options, consumed *atomic.Int64) (*Report, error) {
 	s := &scanner{Examiner: x, opts: opts, wanted: map[string]bool{},
-		logs: logs, consumed: consumed, entries: map[entryKey]*Entry{}, now: time.Now().Unix()}
+		logs: logs, consumed: consumed, entries: map[uint64]*Entry{}, seed: maphash.MakeSeed(), now: time.Now().Unix()}
 	x.learnOlder(logs)
 	inorder.Run(inorder.Cores(), s.read, (*batch).Ahead, s.count)
 	if err := x.wait(); err != nil {
@@ -29,26 +33,25 @@ func (x *Examiner) Scan(logs []config.Log, opts Options, consumed *atomic.Int64)
 	if opts.Crawls != nil {
 		s.countCrawls()
 	}
-	// A crawler's direct visit shows that a site has no proxy, so all are noted first.
-	for _, e := range s.report.Entries {
-		if len(x.lookup(e.claim.Addr, e.Robot).Confirmed) > 0 {
-			for _, c := range e.Sites {
-				x.Judge.Crawled(c.Site, e.Last)
-			}
-		}
-	}
-	for _, e := range s.report.Entries {
-		e.claim.Unix = e.Last
-		e.Record = x.decide(&e.claim, e.Robot, e.count.Reached(e.Robot.Rule().Requests, e.Robot.Rule().Window), e.then)
-		e.Record.Requests = e.requests
-	}
+	s.entries = nil
+	s.decideAll()
 	s.report.sort()
 	return &s.report, nil
 }
 
-type entryKey struct {
-	addr  netip.Addr
-	robot *rules.Robot
+func (s *scanner) decideAll() {
+	// A crawler's direct visit shows that a site has no proxy, so all are noted first.
+	for _, e := range s.report.Entries {
+		if len(e.answer.lookup().Confirmed) > 0 {
+			for _, c := range e.Activity().Sites {
+				s.Judge.Crawled(c.Site, e.Last)
+			}
+		}
+	}
+	at := &moment{time.Now(), s.Judge.Lists}
+	for _, e := range s.report.Entries {
+		e.verdict = unique.Make(e.decide(s.Examiner, at))
+	}
 }
 
 type scanner struct {
@@ -62,7 +65,9 @@ type scanner struct {
 	open *openLog
 
 	// Only count uses these.
-	entries map[entryKey]*Entry
+	// entries are found by a hash of their address, which is a third of the address's size.
+	entries map[uint64]*Entry
+	seed    maphash.Seed
 	report  Report
 	wanted  map[string]bool // what the filter has said of recent sites
 	held    heldVisits
@@ -136,19 +141,7 @@ func (s *scanner) count(b *batch) {
 		if !s.wants(hit) {
 			continue
 		}
-		key := entryKey{hit.Addr, hit.Robot}
-		e := s.entries[key]
-		if e == nil {
-			e = &Entry{Robot: hit.Robot, First: hit.Unix, claim: hit.Claim()}
-			e.then = s.Judge.Surroundings(&e.claim, time.Unix(hit.Unix, 0))
-			s.entries[key] = e
-			s.report.Entries = append(s.report.Entries, e)
-			s.ask(hit.Addr, hit.Robot) // DNS works while the reading goes on.
-		}
-		e.add(hit)
-		if s.Judge.Observes(e.claim.Site.Name) && !s.Judge.Observes(hit.Site.Name) {
-			e.claim.Site = *hit.Site // One request to a site that bans is enough.
-		}
+		e := s.enter(hit)
 		if s.opts.Crawls != nil {
 			s.held.add(e, hit, s.now)
 		}
@@ -159,4 +152,34 @@ func (s *scanner) count(b *batch) {
 	if s.held.isFull() {
 		s.countCrawls()
 	}
+}
+
+// From manyEntries on, the garbage collector runs when the heap has grown by
+// tightGC percent, and no longer lets it double.
+const manyEntries, tightGC = 300_000, 20
+
+// enter counts a claim in its entry, which may be new.
+func (s *scanner) enter(hit *record.Hit) *Entry {
+	hash := maphash.Comparable(s.seed, hit.Addr)
+	var known *answer // An operator's robots share one lookup.
+	for e := s.entries[hash]; e != nil; e = e.next {
+		if e.Addr == hit.Addr && e.Robot == hit.Robot {
+			e.add(hit, s.Judge)
+			return e
+		}
+		if e.Addr == hit.Addr && e.Robot.Rule() == hit.Robot.Rule() {
+			known = cmp.Or(known, e.answer)
+		}
+	}
+	e := newEntry(hit, s.Judge)
+	e.answer, e.next = known, s.entries[hash]
+	if known == nil {
+		e.answer = s.begin(hit.Addr, hit.Robot) // DNS works while the reading goes on.
+	}
+	s.entries[hash] = e
+	s.report.Entries = append(s.report.Entries, e)
+	if len(s.report.Entries) == manyEntries && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(tightGC)
+	}
+	return e
 }

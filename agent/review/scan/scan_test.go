@@ -57,7 +57,7 @@ func TestScanAgreesWithExplain(t *testing.T) {
 		t.Errorf("%d entries; %d lines unparsed, and %d by explain", len(report.Entries), report.Total().Unparsed, unparsed)
 	}
 	for _, e := range report.Entries {
-		if r, key := e.Record, e.Record.IP.String()+e.Robot.Name; r.Requests != claims[key] || r.Path != firstPath[key] {
+		if r, key := e.Record(), e.Addr.String()+e.Robot.Name; r.Requests != claims[key] || r.Path != firstPath[key] {
 			t.Errorf("%s: %d requests from %s on, and by explain %d from %s on", key, r.Requests, r.Path, claims[key], firstPath[key])
 		}
 	}

@@ -18,27 +18,27 @@ type SiteCount struct {
 // not the admin's. So a client that makes up names crowds out only its own.
 var OtherSites = &record.Site{Name: "(other sites)"}
 
-func (e *Entry) countsOf(site *record.Site) *crawls.Counts {
-	if len(e.Sites) <= fewSites {
-		for i := range e.Sites {
-			if e.Sites[i].Site.Name == site.Name {
-				return &e.Sites[i].Counts
+func (a *Activity) countsOf(site *record.Site) *crawls.Counts {
+	if len(a.Sites) <= fewSites {
+		for i := range a.Sites {
+			if a.Sites[i].Site.Name == site.Name {
+				return &a.Sites[i].Counts
 			}
 		}
-	} else if i, found := e.siteIndex[site.Name]; found {
-		return &e.Sites[i].Counts
+	} else if i, found := a.siteIndex[site.Name]; found {
+		return &a.Sites[i].Counts
 	}
-	if len(e.Sites) >= crawls.MaxSites && !site.Known && site != OtherSites {
-		return e.countsOf(OtherSites)
+	if len(a.Sites) >= crawls.MaxSites && !site.Known && site != OtherSites {
+		return a.countsOf(OtherSites)
 	}
-	e.Sites = append(e.Sites, SiteCount{Site: site})
-	if len(e.Sites) > fewSites {
-		if e.siteIndex == nil {
-			e.siteIndex = map[string]int{}
+	a.Sites = append(a.Sites, SiteCount{Site: site})
+	if len(a.Sites) > fewSites {
+		if a.siteIndex == nil {
+			a.siteIndex = map[string]int{}
 		}
-		for i := len(e.siteIndex); i < len(e.Sites); i++ {
-			e.siteIndex[e.Sites[i].Site.Name] = i
+		for i := len(a.siteIndex); i < len(a.Sites); i++ {
+			a.siteIndex[a.Sites[i].Site.Name] = i
 		}
 	}
-	return &e.Sites[len(e.Sites)-1].Counts
+	return &a.Sites[len(a.Sites)-1].Counts
 }
