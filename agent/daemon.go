@@ -202,7 +202,8 @@ func (d *Daemon) open(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	d.pipeline, err = NewPipeline(ctx, PipelineOptions{Inputs: Inputs{cfg, d.lists.Snapshot(), hostAddrs}, Ledger: book,
-		CrawlsPath: crawlsPath(place.dir, d.opts.DryRun), Filter: filter, DryRun: d.opts.DryRun, Board: &d.board, Log: d.opts.Log})
+		CrawlsPath: crawlsPath(place.dir, d.opts.DryRun), DryRunCrawlsPath: crawlsPath(place.dir, true),
+		Filter: filter, DryRun: d.opts.DryRun, Board: &d.board, Log: d.opts.Log})
 	if err != nil {
 		return err
 	}

@@ -37,6 +37,8 @@ type PipelineOptions struct {
 	Ledger *ledger.Ledger
 	// CrawlsPath is where the crawlers' counts are saved, if anywhere.
 	CrawlsPath string
+	// DryRunCrawlsPath is where a dry run may have left counts to begin with.
+	DryRunCrawlsPath string
 	// Filter is nil if this server drops no packets.
 	Filter kernel.Filter
 	DryRun bool
@@ -83,6 +85,7 @@ type applied struct {
 // in the kernel. Claims wait until Start. It stops working when ctx ends.
 func NewPipeline(ctx context.Context, opts PipelineOptions) (*Pipeline, error) {
 	p := &Pipeline{Ledger: opts.Ledger, ctx: ctx, board: opts.Board, crawls: crawls.Open(opts.CrawlsPath, opts.Board)}
+	p.crawls.Inherit(opts.DryRunCrawlsPath)
 	p.positions = maps.Collect(positionNotes(p.Ledger).All())
 	settings := p.apply(opts.Inputs)
 	p.Cases = cases.New(ctx, settings, cases.Options{Ledger: p.Ledger, Board: opts.Board, Counter: p.crawls, DryRun: opts.DryRun, Exchange: opts.Exchange})

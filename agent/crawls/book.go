@@ -38,6 +38,8 @@ type Book struct {
 	totals  map[Robot]*Counts // since this process began
 	changed bool              // some site has
 	expired day               // when Expire last did its work
+	// inheritedTo is the latest request of the dry run that the counts came from, or 0.
+	inheritedTo int64
 }
 
 // Robot names a robot and its operator.
@@ -95,6 +97,9 @@ func (b *Book) Count(visits []record.Visit) {
 func (b *Book) count(v *record.Visit) {
 	s := b.sites[v.Site.Name]
 	r := s.find(v.Robot.Name)
+	if r != nil && v.Unix <= min(r.Last, b.inheritedTo) {
+		return // The dry run has counted this line.
+	}
 	if r == nil {
 		s, r = b.open(v.Site, v.Robot)
 	}
@@ -105,7 +110,7 @@ func (b *Book) count(v *record.Visit) {
 	}
 	// A line that comes late says nothing of how the site answers now.
 	if v.Robot.Indexes && unix > r.Last-lateAfter {
-		r.Watch.see(unix, outcome, v.Path)
+		r.Watch.see(unix, v.Status, v.Path)
 	}
 	if unix > r.Last {
 		r.Last, r.DoubtedDays = unix, 0
@@ -119,8 +124,9 @@ func (b *Book) count(v *record.Visit) {
 	r.total[outcome]++
 	s.Requests++
 	s.Known = s.Known || v.Site.Known
+	// A name may first show in a catch-all's log, or before its server block exists.
+	s.Stray = s.Stray && outcome != Served && isStray(v.Site)
 	if outcome == Served {
-		s.Stray = false
 		s.use(dayOf(unix))
 	}
 }

@@ -253,3 +253,27 @@ func BenchmarkCount(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(visits)), "ns/visit")
 }
+
+func TestADryRunsCountsGoOnAndNoLineCountsTwice(t *testing.T) {
+	h, dir := newHost(t), t.TempDir()
+	start := func(name string) *crawls.File {
+		file := crawls.Open(filepath.Join(dir, name), new(health.Board))
+		file.Inherit(filepath.Join(dir, "dry-run"))
+		h.Book = file.Book
+		return file
+	}
+	dryRun := start("dry-run")
+	h.crawl(3, "/", 200)
+	dryRun.Save(h.now, true)
+
+	live := start("live")
+	h.crawl(3, "/", 200) // the same lines
+	h.wait(time.Second)
+	h.crawl(2, "/", 200)
+	live.Save(h.now, true)
+
+	start("live")
+	if got := h.report(day).Counts.Requests(); got != 5 {
+		t.Errorf("%d requests, want 5", got)
+	}
+}

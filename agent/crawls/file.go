@@ -175,6 +175,20 @@ func Open(path string, board *health.Board) *File {
 	return &File{Book: book, path: path, board: board}
 }
 
+// Inherit takes over a dry run's counts, if there are none yet, so that a week of
+// watching is not lost on the day that bans begin. Lines read again count once.
+func (f *File) Inherit(path string) {
+	if len(f.sites) > 0 {
+		return
+	}
+	f.Book, _ = Load(path) // Whatever can be read is better than nothing.
+	for _, s := range f.sites {
+		for _, r := range s.Robots {
+			f.inheritedTo = max(f.inheritedTo, r.Last)
+		}
+	}
+}
+
 // Save writes what has changed. After a failure it rests for a minute, unless it is the last.
 func (f *File) Save(now time.Time, last bool) {
 	f.Expire(now)

@@ -157,7 +157,15 @@ func Warnings(problems []Problem) (warnings []health.Warning) {
 		kind  Kind
 		robot string
 	}
-	seen := map[alike]int{}
+	total, seen := map[alike]int{}, map[alike]int{}
+	for _, p := range problems {
+		total[alike{p.Kind, p.Robot}]++
+	}
+	// The rare come first. Status shows only a few of each kind, and a robot that
+	// all sites turn away on purpose must not hide one site's mistake.
+	problems = slices.SortedStableFunc(slices.Values(problems), func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(total[alike{a.Kind, a.Robot}], total[alike{b.Kind, b.Robot}]))
+	})
 	for _, p := range problems {
 		key := alike{p.Kind, p.Robot}
 		seen[key]++

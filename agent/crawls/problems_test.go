@@ -37,18 +37,28 @@ func TestWhatRaisesAWarning(t *testing.T) {
 		traffic func(h *host)
 		want    string
 	}{
-		"refused from the start":    {func(h *host) { h.crawl(8, "/p/#", 403) }, "crawler refused"},
-		"refused after good times":  {func(h *host) { h.crawl(500, "/p/#", 200); h.crawl(8, "/p/#", 444) }, "crawler refused"},
-		"refused on new pages":      {func(h *host) { h.crawl(50, "/old-#", 200); h.crawl(11, "/new-#", 401) }, "crawler refused"},
-		"refused after a redirect":  {func(h *host) { h.crawl(16, "/p/#", 301, 403) }, "crawler refused"},
-		"all but robots.txt":        {func(h *host) { h.crawl(9, "/robots.txt", 200); h.crawl(8, "/p/#", 403) }, "crawler refused"},
-		"half throttled":            {func(h *host) { h.crawl(16, "/p/#", 200, 429) }, "crawler throttled"},
-		"failing":                   {func(h *host) { h.crawl(8, "/p/#", 500, 502) }, "crawler gets errors"},
-		"robots.txt failing":        {func(h *host) { h.crawl(3, "/robots.txt", 503); h.crawl(50, "/p/#", 200) }, "robots.txt fails"},
-		"robots.txt now and then":   {func(h *host) { h.crawl(50, "/robots.txt", 404, 503) }, ""},
-		"pages that are gone":       {func(h *host) { h.crawl(100, "/p/#", 404, 410) }, ""},
-		"an admin area":             {func(h *host) { h.crawl(100, "/wp-admin/#", 403) }, ""},
-		"an area of any name":       {func(h *host) { h.crawl(5, "/p/#", 200); h.crawl(100, "/staff/#/", 401) }, ""},
+		"refused from the start":         {func(h *host) { h.crawl(8, "/p/#", 403) }, "crawler refused"},
+		"refused after good times":       {func(h *host) { h.crawl(500, "/p/#", 200); h.crawl(8, "/p/#", 444) }, "crawler refused"},
+		"refused on new pages":           {func(h *host) { h.crawl(50, "/old-#", 200); h.crawl(11, "/new-#", 401) }, "crawler refused"},
+		"refused after a redirect":       {func(h *host) { h.crawl(16, "/p/#", 301, 403) }, "crawler refused"},
+		"all but robots.txt":             {func(h *host) { h.crawl(9, "/robots.txt", 200); h.crawl(8, "/p/#", 403) }, "crawler refused"},
+		"half throttled":                 {func(h *host) { h.crawl(16, "/p/#", 200, 429) }, "crawler throttled"},
+		"failing":                        {func(h *host) { h.crawl(8, "/p/#", 500, 502) }, "crawler gets errors"},
+		"robots.txt failing":             {func(h *host) { h.crawl(3, "/robots.txt", 503); h.crawl(50, "/p/#", 200) }, "robots.txt fails"},
+		"robots.txt now and then":        {func(h *host) { h.crawl(50, "/robots.txt", 404, 503) }, ""},
+		"pages that are gone":            {func(h *host) { h.crawl(100, "/p/#", 404, 410) }, ""},
+		"an admin area":                  {func(h *host) { h.crawl(100, "/wp-admin/#", 403) }, ""},
+		"an area of any name":            {func(h *host) { h.crawl(5, "/p/#", 200); h.crawl(100, "/staff/#/", 401) }, ""},
+		"a shop for badminton":           {func(h *host) { h.crawl(4, "/badminton/#", 403); h.crawl(4, "/cartridges/#", 403) }, "crawler refused"},
+		"a closed area, by way of HTTPS": {func(h *host) { h.crawl(5, "/p/#", 200); h.crawl(100, "/staff/#", 301, 401) }, ""},
+		"an area that was not modified":  {func(h *host) { h.crawl(5, "/p/#", 200); h.crawl(1, "/q/", 304); h.crawl(8, "/q/#", 403) }, "crawler refused"},
+		"a restart on a quiet site":      {func(h *host) { h.crawl(9, "/p/#", 502); h.wait(5 * time.Second); h.crawl(3, "/p/#", 200) }, ""},
+		"first seen by a catch-all": {func(h *host) {
+			visit := h.visit(shop, "Googlebot", "/", 444)
+			visit.Site.Group = "mine.example"
+			h.Count([]record.Visit{visit})
+			h.crawl(8, "/p/#", 403)
+		}, "crawler refused"},
 		"a single 503":              {func(h *host) { h.crawl(1, "/", 503) }, ""},
 		"a restart under a crawler": {func(h *host) { h.crawl(100, "/p/#", 502); h.wait(5 * time.Second); h.crawl(8, "/p/#", 200) }, ""},
 		"an excepted site":          {func(h *host) { h.crawl(50, "/", 403); h.concern.Except = []string{"*.example"} }, ""},
@@ -124,8 +134,8 @@ func TestOneRobotOnManySitesHidesNoOther(t *testing.T) {
 	h.wait(time.Hour)
 	h.crawl(8, "/", 403)
 	h.wait(time.Minute)
-	if got := h.warnings(); len(got) != 52 || got[51].Subject != "shop.example Googlebot" {
-		t.Errorf("%d warnings, the last %+v", len(got), got[len(got)-1])
+	if got := h.warnings(); len(got) != 52 || got[0].Subject != "shop.example Googlebot" {
+		t.Errorf("%d warnings, the first %+v", len(got), got[0])
 	}
 }
 

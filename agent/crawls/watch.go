@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"hash/crc32"
 	"math/bits"
+	"net/http"
+	"regexp"
 	"slices"
 )
 
@@ -18,6 +20,8 @@ const (
 	// Trouble shows once it is settleFor old, so that a restart of the site raises
 	// nothing. Trouble that has shown lingers as long, so that it does not flicker.
 	settleFor = 20
+	// Trouble that goodInTime answers in a row cut shorter than that never shows.
+	goodInTime = 3
 	// It ends by itself calmFor after the last bad answer if a good one has
 	// followed, and forgetAfter that answer in any case.
 	calmFor     = 6 * 3600
@@ -30,8 +34,9 @@ const (
 	servedAreas = 16
 )
 
-// privateWords mark paths that sites close to everybody.
-var privateWords = []string{"admin", "login", "signin", "private", "account", "checkout", "/cart", "xmlrpc", "/."}
+// private fits the paths that sites close to everybody. It takes whole words, since
+// /badminton and /cartridges are ordinary pages.
+var private = regexp.MustCompile(`(?i)(^|[^a-z])(admin(istrator|istration)?|phpmyadmin|log-?in|sign-?in|private|accounts?|checkout|cart|xmlrpc)($|[^a-z])|/\.`)
 
 // watch follows how a site answers an indexing robot.
 type watch struct {
@@ -60,7 +65,8 @@ func areaOf(path []byte) area {
 	return area(crc32.ChecksumIEEE(first))
 }
 
-func (w *watch) see(unix int64, outcome Outcome, path []byte) {
+func (w *watch) see(unix int64, status int, path []byte) {
+	outcome := OutcomeOf(status)
 	if string(path) == "/robots.txt" {
 		w.seeRobotsTxt(unix, outcome == Failed, path)
 		// Many firewalls let this one file through, so serving it shows nothing.
@@ -71,7 +77,9 @@ func (w *watch) see(unix int64, outcome Outcome, path []byte) {
 	if outcome == Refused && w.isClosedArea(path) {
 		return
 	}
-	if outcome == Served {
+	// A closed area is redirected to HTTPS, or to its final slash, like any other.
+	isRedirect := status/100 == 3 && status != http.StatusNotModified
+	if outcome == Served && !isRedirect {
 		w.serve(areaOf(path))
 	}
 	for kind, bad := range [...]Outcome{Refuses: Refused, Throttles: Throttled, Fails: Failed} {
@@ -110,8 +118,7 @@ func (w *watch) serve(a area) {
 // isClosedArea takes in a refusal, and reports whether it looks meant: the path
 // is a private one, or the site serves other areas and has not served this one.
 func (w *watch) isClosedArea(path []byte) bool {
-	lower := bytes.ToLower(path)
-	if slices.ContainsFunc(privateWords, func(word string) bool { return bytes.Contains(lower, []byte(word)) }) {
+	if private.Match(path) {
 		return true
 	}
 	a := areaOf(path)
@@ -152,7 +159,7 @@ func (t *trouble) isOver(now int64) bool {
 
 func (t *trouble) shows(now int64) bool {
 	lasted := now - t.Since
-	if t.Mended {
+	if t.Mended || bits.TrailingZeros16(t.Recent) >= goodInTime {
 		lasted = t.Last - t.Since
 	}
 	return t.Raised && lasted >= settleFor && !t.isOver(now) && (!t.Mended || now-t.Last < settleFor)
