@@ -76,7 +76,8 @@ func (a *Adviser) Advise(ctx context.Context, addr netip.Addr) Advice {
 	return proceed("it is no crawler's address")
 }
 
-// byLists goes by the fresh lists. Those of shared classes come first, as they do in Space.
+// byLists goes by the fresh lists. A crawler's list comes first: an address that
+// is in a shared one too is not for an allow list, but a ban would hit the crawler.
 func (a *Adviser) byLists(addr netip.Addr) (advice Advice, settled bool) {
 	for _, rule := range a.Operators {
 		for _, class := range rule.Classes {
@@ -84,10 +85,10 @@ func (a *Adviser) byLists(addr netip.Addr) (advice Advice, settled bool) {
 				list := a.Lists.Get(source)
 				return list.Fresh(time.Now()) && list.Contains(addr)
 			})
-			if listed && class.Shared {
-				return proceed("anyone can have requests sent from the list %s/%s", rule.Operator, class.Name), true
+			if listed && !class.Shared {
+				return ignore("it is in the list %s/%s", rule.Operator, class.Name), true
 			} else if listed {
-				advice, settled = ignore("it is in the list %s/%s", rule.Operator, class.Name), true
+				advice, settled = proceed("anyone can have requests sent from the list %s/%s", rule.Operator, class.Name), true
 			}
 		}
 	}
