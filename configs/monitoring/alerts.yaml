@@ -23,6 +23,20 @@ groups:
         annotations:
           summary: "{{ $labels.site }}: {{ $labels.name }} ({{ $labels.robot }})"
 
+      - alert: SpoofwallCrawlerBlocked
+        expr: spoofwall_warnings{name="crawler blocked"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'another firewall on {{ $labels.instance }} drops a real crawler; see "spoofwall status"'
+
+      - alert: SpoofwallNoticesFail
+        expr: spoofwall_warnings{name=~"notices not delivered|receivers not read"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "spoofwall on {{ $labels.instance }}: {{ $labels.name }}"
+
       - alert: SpoofwallLogBehind
         expr: spoofwall_source_lag_bytes > 100e6
         for: 10m

@@ -16,7 +16,21 @@ tests:
       - {series: 'spoofwall_list_entries{instance="a", url="u"}', values: 9x70}
       - {series: 'spoofwall_list_fresh{instance="b", url="u"}', values: 0x70}
       - {series: 'spoofwall_list_entries{instance="b", url="u"}', values: 0x70}
+      - {series: 'spoofwall_warnings{instance="a", name="crawler blocked"}', values: 1x70}
+      - {series: 'spoofwall_warnings{instance="b", name="crawler blocked"}', values: _x68 1x2}
+      - {series: 'spoofwall_warnings{instance="a", name="notices not delivered"}', values: 1x70}
+      - {series: 'spoofwall_warnings{instance="b", name="notices not delivered"}', values: _x68 1x2}
     alert_rule_test:
+      - eval_time: 70m
+        alertname: SpoofwallCrawlerBlocked
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, name: crawler blocked}
+            exp_annotations: {summary: 'another firewall on a drops a real crawler; see "spoofwall status"'}
+      - eval_time: 70m
+        alertname: SpoofwallNoticesFail
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, name: notices not delivered}
+            exp_annotations: {summary: "spoofwall on a: notices not delivered"}
       - eval_time: 70m
         alertname: SpoofwallDown
         exp_alerts:
