@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"path"
 	"strings"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 
 	"spoofwall/agent"
 	"spoofwall/agent/crawls"
+	"spoofwall/agent/record"
 	"spoofwall/agent/review/history"
 	"spoofwall/agent/review/report"
 )
@@ -38,9 +38,9 @@ func (v *siteView) check(inputs []string, json bool) (err error) {
 		return usagef("--since: %w", err)
 	}
 	for i, site := range v.filter.Sites {
-		v.filter.Sites[i] = strings.TrimSpace(site)
-		if _, err := path.Match(site, ""); err != nil || strings.Contains(site, "://") {
-			return usagef(`--site: %q is not a site; write it as shop.example.com or "*.example.com"`, site)
+		v.filter.Sites[i], err = record.SitePattern(site)
+		if err != nil {
+			return usagef("--site: %w", err)
 		}
 	}
 	return v.view.check(inputs)

@@ -1,18 +1,19 @@
 package config
 
 import (
-	"path"
-	"strings"
-
 	"spoofwall/agent/crawls"
+	"spoofwall/agent/record"
 	"spoofwall/rules/syntax"
 )
 
+// checkSites also respells the sites as logs have them.
 func checkSites(sites []string, at syntax.Pos, problems *syntax.Problems) {
-	for _, site := range sites {
-		if _, err := path.Match(site, ""); err != nil || strings.Contains(site, "://") {
-			problems.Add(at, "%q is not a site; write it as shop.example.com or \"*.example.com\"", site)
+	for i, site := range sites {
+		pattern, err := record.SitePattern(site)
+		if err != nil {
+			problems.Add(at, "%v", err)
 		}
+		sites[i] = pattern
 	}
 }
 

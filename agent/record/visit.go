@@ -1,9 +1,13 @@
 package record
 
 import (
+	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/net/idna"
 
 	"spoofwall/rules"
 )
@@ -31,6 +35,23 @@ func (h *Hit) Visit(proven bool) Visit {
 func (v Visit) Kept() Visit {
 	v.Path = slices.Clone(v.Path)
 	return v
+}
+
+// writtenHost finds a host's name before a final dot, a port or a slash.
+var writtenHost = regexp.MustCompile(`^([^/:]+\.\pL[^/:.]*)\.?(?::\d+)?/?$`)
+
+// SitePattern returns a name or pattern that a person wrote as logs spell it:
+// in Punycode, and with no port. Otherwise it would quietly fit no site.
+func SitePattern(text string) (string, error) {
+	pattern := strings.TrimSpace(text)
+	_, err := path.Match(pattern, "")
+	if match := writtenHost.FindStringSubmatch(pattern); match != nil && err == nil {
+		pattern, err = idna.ToASCII(strings.ToLower(match[1]))
+	}
+	if err != nil || strings.Contains(pattern, "://") {
+		return text, fmt.Errorf(`%q is not a site; write it as shop.example.com or "*.example.com"`, text)
+	}
+	return pattern, nil
 }
 
 // SiteAmong reports whether a site fits one of some names or patterns, in any
