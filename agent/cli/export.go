@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"spoofwall/agent"
@@ -88,7 +87,7 @@ func (a *app) export(ctx context.Context, flags exportFlags) error {
 		a.warnf("incomplete: %s", note)
 	}
 	if flags.output != "" {
-		return renameio.WriteFile(flags.output, text, 0o644)
+		return replaceFile(flags.output, text, 0o644)
 	}
 	_, err = a.out.Write(text)
 	return err

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -60,10 +58,10 @@ func (a *app) writePage(path string, page *report.Page) error {
 	var html bytes.Buffer
 	err := page.Render(&html)
 	if err == nil {
-		err = renameio.WriteFile(path, html.Bytes(), 0o640, renameio.WithStaticPermissions(0o640))
+		err = replaceFile(path, html.Bytes(), 0o640, renameio.WithStaticPermissions(0o640))
 	}
 	if err != nil {
-		return fmt.Errorf("write the page %s: %w", path, cmp.Or(errors.Unwrap(err), err))
+		return fmt.Errorf("the page: %w", err)
 	}
 	a.warnf("wrote %s", path)
 	return nil
