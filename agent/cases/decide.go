@@ -176,7 +176,7 @@ func (c *Cases) reopen(r *record.Record) {
 
 // resume makes a claim a waiting case, unless it has an open one.
 func (c *Cases) resume(claim record.Claim, requests policy.Count) *claimCase {
-	k := &claimCase{claim: claim, requests: requests, siteObserves: c.Judge().Observes(claim.Site.Name)}
+	k := &claimCase{claim: claim, requests: requests, siteObserves: c.Judge().Observes(claim.Site.Name, claim.Log)}
 	if open := c.docket.open[k.key()]; open != nil {
 		return open
 	}

@@ -100,7 +100,7 @@ func isTooOld(unix int64, now time.Time) bool {
 
 // observe takes in one claim. If an earlier decision covers it, that gives its identity.
 func (c *Cases) observe(hit *record.Hit, full bool, now, steady time.Time) (identity record.Identity, decided bool) {
-	key, rule := caseKey{hit.Addr, hit.Robot.Name, hit.FromHeader, c.Judge().Observes(hit.Site.Name)}, hit.Robot.Rule()
+	key, rule := caseKey{hit.Addr, hit.Robot.Name, hit.FromHeader, c.Judge().Observes(hit.Site.Name, hit.Log)}, hit.Robot.Rule()
 	k, known := c.docket.settled.Get(key)
 	// Most claims are a genuine crawler's, which no ban can cover.
 	if known && k.decision == record.Allow && c.docket.answers(k, steady) {

@@ -22,9 +22,11 @@ type Judge struct {
 	ObserveSites []string
 }
 
-// Observes reports whether a site's impostors are only observed. A name stands
-// for its www too.
-func (j *Judge) Observes(site string) bool { return record.SiteAmong(j.ObserveSites, site) }
+// Observes reports whether a site's impostors are only observed. A site goes by
+// its own name, which stands for its www too, and by that of its log.
+func (j *Judge) Observes(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return name != "" && record.SiteAmong(j.ObserveSites, name) })
+}
 
 // Recall returns what is already known from DNS about an address, and whether
 // DNS has to be asked all the same.
@@ -70,7 +72,7 @@ func (j *Judge) Decide(c *record.Claim, robot *rules.Robot, dns verify.Lookup, h
 		j.Crawled(&c.Site, min(c.Unix, now.Unix()))
 	}
 	decision, held := policy.Decide(identity, policy.Situation{
-		Guard: guard, RuleBans: robot.Bans(), SiteObserves: j.Observes(c.Site.Name),
+		Guard: guard, RuleBans: robot.Bans(), SiteObserves: j.Observes(c.Site.Name, c.Log),
 		FromHeader: c.FromHeader, Reached: h.Reached, DryRun: h.DryRun})
 
 	r := record.Record{

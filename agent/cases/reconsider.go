@@ -49,7 +49,7 @@ func (c *Cases) reconsiderBans(rulesToo bool) {
 
 func (j *Judge) stillBans(g record.Grounds) bool {
 	robot := j.Rules.Robot(g.Robot)
-	return robot != nil && robot.Bans() && !j.Observes(g.Site) && !robot.Rule().Excepts(g.UserAgent)
+	return robot != nil && robot.Bans() && !j.Observes(g.Site, g.Log) && !robot.Rule().Excepts(g.UserAgent)
 }
 
 // fingerprint changes when a lookup could end otherwise: with the resolvers and host masks.

@@ -59,7 +59,7 @@ func Parse(line []byte) (Record, error) {
 }
 
 // Grounds are what a rule's ban rests on.
-type Grounds struct{ Site, Robot, UserAgent string }
+type Grounds struct{ Site, Log, Robot, UserAgent string }
 
 // ParseGrounds reads only those from a record that is known to be whole. It is
 // many times faster than Parse, which counts when every ban is looked at.
@@ -68,12 +68,14 @@ func ParseGrounds(line []byte) (g Grounds) {
 		switch key.Str {
 		case "site":
 			g.Site = value.Str
+		case "log":
+			g.Log = value.Str
 		case "robot":
 			g.Robot = value.Str
 		case "user_agent":
 			g.UserAgent = value.Str
 		}
-		return key.Str != "user_agent" // The other two are written before it.
+		return key.Str != "user_agent" // The others are written before it.
 	})
 	return g
 }

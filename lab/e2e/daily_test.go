@@ -87,6 +87,22 @@ func TestAnObservedSiteBansNobodyAndSheltersNobody(t *testing.T) {
 	s.served(nameless)
 }
 
+func TestAnObservedLogBansNobodyWhateverSiteItNames(t *testing.T) {
+	s := newServer(t)
+	s.start()
+	visit := func(c client) { s.must(s.Append("shop.example:80 " + lines(time.Now(), c))) }
+	visit(nameless)
+	s.await(record.BanEvent, nameless)
+
+	s.configure(fmt.Sprintf("observe_sites: [%q]", s.Path("access.log")))
+	s.do("reload")
+	s.served(nameless)
+	visit(foreign)
+	if r := s.await("observe", foreign); r.Held != record.SiteObserves {
+		t.Errorf("the record is %+v", r)
+	}
+}
+
 func TestManyLogsAreSummedUp(t *testing.T) {
 	s := newServer(t)
 	for i := range 200 {
