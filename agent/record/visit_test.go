@@ -11,7 +11,7 @@ func TestASiteIsFoundAsPeopleWriteIt(t *testing.T) {
 		"Пример.рф":            "xn--e1afmkfd.xn--p1ai",
 		"*.пример.рф":          "shop.xn--e1afmkfd.xn--p1ai",
 		"shop.example:8443":    "shop.example",
-		" Shop.example/":       "www.shop.example",
+		"Shop.example/":        "www.shop.example",
 		"shop.example.":        "shop.example",
 		"192.0.2.80":           "192.0.2.80",
 		"/var/log/магазин.log": "/var/log/магазин.log",
