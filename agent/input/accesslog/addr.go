@@ -50,24 +50,34 @@ func scanIPv4(b []byte) (ip uint32, n int) {
 	}
 	text := (*[20]byte)(b)
 	ends := nonDigits(text[:8]) | nonDigits(text[8:16])<<8 | 0xf<<16
-	for part := range 4 {
-		end := bits.TrailingZeros32(ends)
-		length := uint(end - n)
-		if length-1 > 2 || part < 3 && text[end&15] != '.' {
-			return 0, 0
-		}
-		digits := binary.LittleEndian.Uint32(text[n&15:n&15+4]) & 0x0f0f0f << ((24 - 8*length) & 31)
-		octet := digits&0xf*100 + digits>>8&0xf*10 + digits>>16&0xf
-		if octet > 255 || octet < smallestOctet[length&3] {
-			return 0, 0
-		}
-		ip, n, ends = ip<<8|octet, end+1, ends&(ends-1)
+	dot1 := uint(bits.TrailingZeros32(ends))
+	ends &= ends - 1
+	dot2 := uint(bits.TrailingZeros32(ends))
+	ends &= ends - 1
+	dot3 := uint(bits.TrailingZeros32(ends))
+	ends &= ends - 1
+	end := uint(bits.TrailingZeros32(ends))
+	if end > 15 || text[dot1&15] != '.' || text[dot2&15] != '.' || text[dot3&15] != '.' {
+		return 0, 0
 	}
-	return ip, n - 1
+	first, second, third, fourth := octet(text, 0, dot1), octet(text, dot1+1, dot2), octet(text, dot2+1, dot3), octet(text, dot3+1, end)
+	if first|second|third|fourth > 255 {
+		return 0, 0
+	}
+	return first<<24 | second<<16 | third<<8 | fourth, int(end)
+}
+
+// octet reads some digits. The result is over 255 if they are no octet.
+func octet(text *[20]byte, from, to uint) uint32 {
+	digits := binary.LittleEndian.Uint32(text[from&15:from&15+4]) & 0x0f0f0f << ((24 - 8*(to-from)) & 31)
+	value := digits&0xf*100 + digits>>8&0xf*10 + digits>>16&0xf
+	// A value below the smallest wraps around, and so sets the high bits.
+	return value | (value-smallestOctet[(to-from)&15])&^0x3ff
 }
 
 // smallestOctet, by length, rules out leading zeros, which some read as octal.
-var smallestOctet = [4]uint32{0, 0, 10, 100}
+// Only one to three digits can reach theirs.
+var smallestOctet = [16]uint32{1e4, 0, 10, 100, 1e4, 1e4, 1e4, 1e4, 1e4, 1e4, 1e4, 1e4, 1e4, 1e4, 1e4, 1e4}
 
 func addrFromIPv4(ip uint32) netip.Addr {
 	var b [4]byte

@@ -50,6 +50,9 @@ func (p *Parser) readJSON(l *layout, line []byte, r *Request) fault {
 	}
 	s := &p.json
 	s.jsonLine = jsonLine{escaped: l.escape.usedIn(line)}
+	if !s.escaped {
+		r.escape = escapeNone // No field needs to be searched again.
+	}
 	end := s.object(line, start, l.keys, 0, r)
 	peer := s.best[rolePeer]
 	switch {

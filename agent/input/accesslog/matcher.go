@@ -51,7 +51,15 @@ func (m *matcher) run(line []byte, first, pos int, r *Request) fault {
 		end := pos
 		switch s.shape {
 		case shapeFenced:
-			if end = m.fence(line, pos, s.stop) - s.fenceAt; end < pos {
+			// The usual fence is a quote with no backslash before it, which is worth sparing a call.
+			end += bytes.IndexByte(line[pos:], s.stop)
+			if end > pos && s.stop == '"' && line[end-1] != '\\' {
+				m.work += end - pos
+			} else {
+				end = m.fence(line, pos, s.stop)
+			}
+			end -= s.fenceAt
+			if end < pos {
 				return m.failure(i)
 			}
 		case shapeNumber:
@@ -145,13 +153,13 @@ func (m *matcher) fence(line []byte, pos int, c byte) int {
 func (m *matcher) word(line []byte, pos int, s *step) int {
 	end := pos
 	for {
-		for end < len(line) && line[end] != ' ' && line[end] != s.stop && line[end] != '"' {
-			if line[end] == '\\' && m.layout.escape.backslashes() && end+1 < len(line) {
+		end += plainLen(line[end:], s.stop)
+		switch rest := line[end:]; {
+		case hasPrefix(rest, `\`) && s.stop != '\\':
+			end++
+			if m.layout.escape.backslashes() && end < len(line) {
 				end++
 			}
-			end++
-		}
-		switch rest := line[end:]; {
 		case s.shape == shapeList && end > pos && line[end-1] == ',' && bytes.HasPrefix(rest, []byte(" ")):
 			end++
 		case s.shape == shapeList && bytes.HasPrefix(rest, []byte(" : ")):
@@ -161,6 +169,18 @@ func (m *matcher) word(line []byte, pos int, s *step) int {
 			return end
 		}
 	}
+}
+
+var wordMarks = [256]bool{' ': true, '"': true, '\\': true}
+
+// plainLen counts the bytes before the first that may end a word or escape another.
+func plainLen(b []byte, stop byte) int {
+	for n, c := range b {
+		if wordMarks[c] || c == stop {
+			return n
+		}
+	}
+	return len(b)
 }
 
 // scanPeer reads the client field. If that is no address, it still finds the
@@ -183,15 +203,10 @@ func scanPeer(line []byte, pos int, s *step) (addr netip.Addr, end int) {
 // user finds the end of a user name, which may hold spaces and brackets. The
 // first timestamp is the server's, because a Basic user name has no colon.
 func (m *matcher) user(line []byte, pos int, s, stamp *step) int {
-	// Nearly every line has a dash for a name, and a recognised format takes the
-	// dash before that as part of it. The next step checks the timestamp in full.
-	dashEnd := pos + 1
-	if hasPrefix(line[pos:], "- - [") && s.after.text == " [" {
-		dashEnd += 2
-	}
-	if at := dashEnd + len(s.after.text); at+commonTimeLen < len(line) && line[pos] == '-' && s.after.at(line, dashEnd) {
-		if line[at+11] == ':' && stamp.after.at(line, at+commonTimeLen) {
-			return dashEnd
+	if pos < len(line) && line[pos] == '-' && s.after.at(line, pos+1) {
+		// Nearly every line has no name. The next step checks the timestamp in full.
+		if at := pos + 1 + len(s.after.text); at+commonTimeLen < len(line) && line[at+11] == ':' && stamp.after.at(line, at+commonTimeLen) {
+			return pos + 1
 		}
 	}
 	from, limit := pos, len(line)

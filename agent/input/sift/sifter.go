@@ -47,6 +47,7 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 	memo := memoFor(with.Rules)
 	defer memos.Put(memo)
 	s.Hits, s.FirstHits, s.Sightings, s.text = s.Hits[:0], s.FirstHits[:0], s.Sightings[:0], s.text[:0]
+	clear(s.sighted[:]) // Places in the last block would make the test of each one unpredictable.
 	var t Tally
 	format := parser.Name()
 	var queue [queueSize]accesslog.Request
