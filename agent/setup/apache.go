@@ -41,10 +41,15 @@ func (s *server) protectApache(values recipe.Values, front front) {
 		s.draft.write(s.own(engineOffFile), engineOff)
 		main += s.loadModule("rewrite")
 		everywhere = s.protectHosts()
-		if !has(s.tree, "virtualhost") {
+		switch {
+		case !s.mainServes():
+		case s.mainMayRewrite(everywhere):
 			for _, name := range s.filesFor(s.tree) {
 				main += s.apacheInclude(name) + "\n"
 			}
+		default:
+			s.plan.notef("Where no virtual host answers, Apache refuses banned addresses only. Give each port a virtual host, and run setup again.")
+			everywhere = false
 		}
 	}
 	s.install("apache/bans.conf", values)
@@ -56,8 +61,11 @@ func (s *server) protectApache(values recipe.Values, front front) {
 	// It goes last, so that it knows which modules have been loaded.
 	statement := s.apacheInclude(mainFile)
 	included := slices.ContainsFunc(s.tree, s.isOwn) || strings.Contains(s.draft.file(s.Path).before.text, statement)
-	if !included && s.editable(s.Path, statement, "last, outside any virtual host") != nil {
-		s.draft.rewrite(s.Path, func(text string) string { return withLine(text, statement) })
+	if included {
+		return
+	}
+	if f := s.editable(s.Path, statement, "last, outside any virtual host"); f != nil {
+		f.addLine(statement)
 	}
 }
 
@@ -116,7 +124,11 @@ func (s *server) rewriteObstacle() string {
 		blocks = append(blocks, host.Block)
 	}
 	for _, block := range blocks[min(len(hosts), 1):] {
-		if rules := s.theirs(block, "rewriterule"); len(rules) > 0 && !s.rewrites(block) {
+		rules := s.theirs(block, "rewriterule")
+		if has(block, "rewriteoptions") { // They may have it inherit the main server's.
+			rules = append(rules, s.theirs(s.tree, "rewriterule")...)
+		}
+		if len(rules) > 0 && !s.rewrites(block) {
 			return fmt.Sprintf(`the rule in %s would wake up. Remove it or give it "RewriteEngine on", and run setup again`, rules[0].Pos)
 		}
 	}
@@ -130,10 +142,51 @@ func (s *server) rewrites(block webserver.Block) bool {
 
 // filesFor names what a virtual host or the main server has to include.
 func (s *server) filesFor(block webserver.Block) []string {
-	if !s.rewrites(block) && s.directoriesMayRewrite() {
+	if !s.rewrites(block) && s.directoriesMayRewrite() && !s.rootSetsEngine() {
 		return []string{"gate.conf", engineOffFile}
 	}
 	return []string{"gate.conf"}
+}
+
+// rootSetsEngine reports whether the main server has its own word where engineOff would overrule it.
+func (s *server) rootSetsEngine() bool {
+	return slices.ContainsFunc(s.theirs(s.tree, "directory"), func(d *webserver.Directive) bool {
+		return d.Arg(0) == "/" && s.engine(d.Block) != ""
+	})
+}
+
+// mainServes reports whether some address is left to the main server.
+func (s *server) mainServes() bool {
+	var taken []string
+	for host := range s.tree.All("virtualhost") {
+		for _, address := range host.Args {
+			taken = append(taken, strings.Replace(address, "_default_", "*", 1))
+		}
+	}
+	for listen := range s.tree.All("listen") {
+		address := listen.Arg(0)
+		port := address[strings.LastIndexByte(address, ':')+1:]
+		covers := func(host string) bool { return slices.Contains([]string{"*", "*:*", "*:" + port, address}, host) }
+		if !slices.ContainsFunc(taken, covers) {
+			return true
+		}
+	}
+	return len(taken) == 0
+}
+
+// mainMayRewrite reports whether the main server can take the recipe without a
+// change to its own rules, or to the virtual hosts, which inherit from it.
+func (s *server) mainMayRewrite(hostsProtected bool) bool {
+	if s.rewrites(s.tree) {
+		return true
+	}
+	putsToSleep := slices.Contains(s.filesFor(s.tree), engineOffFile)
+	for host := range s.tree.All("virtualhost") {
+		if putsToSleep && s.rewrites(host.Block) {
+			return false
+		}
+	}
+	return hostsProtected && len(s.theirs(s.tree, "rewriterule")) == 0
 }
 
 func (s *server) directoriesMayRewrite() bool {

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
 
 	"spoofwall/agent/config"
 )
@@ -94,7 +95,7 @@ func rollBack(made []Change, cause error) error {
 	return fmt.Errorf("%w; every file is as it was", cause)
 }
 
-// apply replaces the file in one step, and keeps its owner and mode.
+// apply replaces the file in one step, and keeps its owner, mode and ACL.
 func (c Change) apply() error {
 	now, err := readFile(c.Path)
 	if err != nil {
@@ -125,11 +126,30 @@ func (c Change) apply() error {
 		if err := file.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
 			return fmt.Errorf("keep the owner of %s: %w", c.Path, err)
 		}
+		if err := copyACL(c.Path, file.File); err != nil {
+			return fmt.Errorf("keep the ACL of %s: %w", c.Path, err)
+		}
 	}
 	if _, err := file.WriteString(c.after.text); err != nil {
 		return fmt.Errorf("write %s: %w", c.Path, err)
 	}
 	return file.CloseAtomicallyReplace()
+}
+
+// copyACL matters even to the group: the mode of a file with an ACL shows the
+// mask in the group's place, which may be more than the group has.
+func copyACL(from string, to *os.File) error {
+	const name, largest = "system.posix_acl_access", 64 << 10
+	acl := make([]byte, largest)
+	size, err := unix.Getxattr(from, name, acl)
+	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) {
+		_ = unix.Fremovexattr(int(to.Fd()), name) // It has one only if its directory hands one down.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return unix.Fsetxattr(int(to.Fd()), name, acl[:size], 0)
 }
 
 func run(ctx context.Context, command ...string) error {

@@ -49,7 +49,7 @@ type draft struct {
 type draftFile struct {
 	Change
 	// insertions are by their offset in the text before. A file that is included
-	// in many places asks for the same ones again.
+	// in many places asks for the same ones again. They replace any other edit.
 	insertions map[int][]string
 }
 

@@ -130,15 +130,18 @@ func (s *server) recentPeers(logs *config.Plan) (peers [][]netip.Addr) {
 }
 
 var (
-	realIPDirectives = []string{"set_real_ip_from", "real_ip_header", "remoteipheader", "remoteipproxyprotocol"}
+	realIPDirectives = []string{"set_real_ip_from", "real_ip_header", "real_ip_recursive", "remoteipheader", "remoteipproxyprotocol"}
 	// peerRule matches a directive, written on one line, that goes by the client's address.
-	peerRule = regexp.MustCompile(`(?im)^\s*(?:(?:allow|deny)\s+(?:from\s+)?(?:[\d:]|[a-f\d]+:|[\w-]+\.)|require\s+(?:not\s+)?(?:ip|host|local|forward-dns)\b|geo\s+\S+$|` +
-		`(?:if|elseif|map|geo|rewritecond|setenvif\w*|require)\s.*(?:remote_addr|\s-R\s))`)
-	loopbackRule = regexp.MustCompile(`(?i)^(?:require local|(?:allow|allow from|require ip)(?: (?:127\.[\d./]+|::1))+)$`)
+	peerRule = regexp.MustCompile(`(?im)^\s*(?:(?:allow|deny)\s+(?:from\s+)?(?:[\d:]|[a-f\d]+:|[\w-]+\.|localhost)|require\s+(?:not\s+)?(?:ip|host|local|forward-dns)\b|` +
+		`geo\s+\S+$|geoip|<?(?:if|elseif|map|geo|set|rewritecond|setenvif\w*|require)\b.*(?:remote_addr|remote_host|\W-R\s))`)
+	// loopbackRule matches those of Apache's that name nothing but loopback.
+	loopbackRule = regexp.MustCompile(`(?i)^(?:require local|(?:allow from|require ip)(?: (?:127\.[\d./]+|::1|localhost))+)$`)
 )
 
 // realIPObstacle says why the server's idea of the client's address must not
-// change, or returns "". No CDN's client is on loopback, but one of our own proxies may be.
+// change, or returns "". Apache takes no loopback address from a header, so its
+// rules for loopback matter only if one of our own proxies may be there. nginx
+// takes any address, and some CDNs let their customers write the header.
 func (s *server) realIPObstacle(loopbackMatters bool) string {
 	for d := range walk(s.tree) {
 		if !s.isOwn(d) && slices.Contains(realIPDirectives, d.Name) {

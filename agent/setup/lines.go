@@ -73,6 +73,12 @@ func (f *draftFile) addLast(block *webserver.Directive, statement string) {
 	}
 }
 
+// addLine puts a line at the end of the file.
+func (f *draftFile) addLine(line string) {
+	text := f.before.text
+	f.insert(len(text), withLine(text, line)[len(text):])
+}
+
 // withLine adds a line to a file's text. If the last line had no ending, the new last line has none.
 func withLine(text, line string) string {
 	if text == "" || strings.HasSuffix(text, "\n") {
@@ -95,6 +101,10 @@ func lineRemover(statement string) func(string) string {
 }
 
 func includeRemover(dir string) func(string) string {
-	file := regexp.QuoteMeta(dir) + `/[\w-]+\.conf`
+	var names []string
+	for _, name := range ownFiles {
+		names = append(names, regexp.QuoteMeta(name))
+	}
+	file := regexp.QuoteMeta(dir) + "/(?:" + strings.Join(names, "|") + ")"
 	return lineRemover(fmt.Sprintf(`location / \{ include %[1]s; \}|include %[1]s;|IncludeOptional %[1]s`, file))
 }

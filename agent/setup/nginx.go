@@ -29,6 +29,10 @@ func (s *server) protectNginx(values recipe.Values, front front) {
 			f.addLast(http, statement)
 		}
 		for site := range http.Block.All("server") {
+			if login := foreignLogin(slices.Concat(http.Block, site.Block)); login != nil {
+				s.plan.notef("%s: this server is left alone, since the check would inherit the login of %s and turn crawlers away. Move that into the locations, and run setup again.", site.Pos, login.Pos)
+				continue
+			}
 			s.protectSite(site)
 		}
 	}
@@ -45,6 +49,16 @@ func has(block webserver.Block, names ...string) bool {
 	return slices.ContainsFunc(block, func(d *webserver.Directive) bool { return slices.Contains(names, d.Name) })
 }
 
+// foreignLogin finds a login check of an added module, which the recipe cannot turn off in its own location.
+func foreignLogin(block webserver.Block) *webserver.Directive {
+	for d := range block.All("auth_pam", "auth_ldap", "auth_digest", "auth_gss", "auth_jwt", "auth_jwt_enabled", "auth_oidc") {
+		if d.Arg(0) != "off" {
+			return d
+		}
+	}
+	return nil
+}
+
 // numberedGroup finds a server_name whose $1 any later regular expression would replace.
 var numberedGroup = regexp.MustCompile(`^~.*\([^?]`)
 
@@ -58,7 +72,7 @@ func (s *server) protectSite(site *webserver.Directive) {
 	s.includeFirst(site, "server.conf", "first in each server block")
 	s.protectLocations(site.Block)
 
-	// A request that fits no location needs one to be checked in. It inherits all but try_files.
+	// A request that fits no location needs one to be checked in. It inherits all but these.
 	for location := range site.Block.All("location") {
 		if slices.Equal(location.Args, []string{"/"}) || slices.Equal(location.Args, []string{"^~", "/"}) || location.Arg(0) == "^~/" {
 			return
@@ -66,6 +80,7 @@ func (s *server) protectSite(site *webserver.Directive) {
 	}
 	switch statement := "location / { " + s.nginxInclude("location.conf") + " }"; {
 	case has(site.Block, "return"): // No request gets as far as a location.
+	case has(site.Block, "stub_status"): // A location would serve files in its place.
 	case has(site.Block, "try_files"):
 		s.plan.notef(`%s: first requests that fit no location are not checked. Move try_files into "location /", and run setup again.`, site.Pos)
 	default:

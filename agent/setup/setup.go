@@ -77,7 +77,7 @@ func recipeDir(place webserver.Place) string {
 func (s *server) own(name string) string { return filepath.Join(recipeDir(s.Place), name) }
 
 func (s *server) isOwn(d *webserver.Directive) bool {
-	return filepath.Dir(d.Pos.File) == recipeDir(s.Place)
+	return filepath.Dir(d.Pos.File) == recipeDir(s.Place) && slices.Contains(ownFiles, filepath.Base(d.Pos.File))
 }
 
 func (p *Plan) newServer(found *webserver.Server) (*server, []webserver.Problem) {
@@ -166,6 +166,9 @@ func PrepareUndo(m Machine) (*Plan, error) {
 		withoutIncludes := includeRemover(recipeDir(s.Place))
 		for _, file := range slices.Compact(files) {
 			s.draft.rewrite(file, withoutIncludes)
+			if f := s.draft.file(file); f.after != f.before && f.isGenerated() {
+				p.notef("%s is generated. Take spoofwall's lines out of its template too, since the files that they include are gone.", f.Path)
+			}
 		}
 		for _, name := range ownFiles {
 			s.draft.remove(s.own(name))
@@ -180,5 +183,5 @@ func PrepareUndo(m Machine) (*Plan, error) {
 	return p, p.removeDockerTimer()
 }
 
-// ownFiles are all that setup may put in a server's directory.
+// ownFiles are all that setup may put in a server's directory. Any other file there is the admin's.
 var ownFiles = []string{"http.conf", "server.conf", "location.conf", "gate.conf", "bans.conf", mainFile, engineOffFile, proxiesFile, editedList}

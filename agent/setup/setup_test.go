@@ -162,7 +162,8 @@ func TestAFailedTestPutsEverythingBack(t *testing.T) {
 func TestACDNIsBelievedByTheServerOrElseBySpoofwall(t *testing.T) {
 	for rule, serverBelieves := range map[string]bool{
 		"":                                true,
-		"allow 127.0.0.1; deny all;":      true,
+		"allow 127.0.0.1; deny all;":      false, // A CDN's customer may be able to name that address.
+		"real_ip_recursive on;":           false,
 		"allow 162.158.0.0/15; deny all;": false,
 		"geo $edge { default 0; }":        false,
 		"set_real_ip_from 10.0.0.5;":      false,

@@ -78,7 +78,8 @@ func (v Values) Pattern() string {
 	return strings.Join(alternatives, "|")
 }
 
-var notPlain = regexp.MustCompile(`[^a-z0-9_-]`)
+// notPlain includes a leading dash, which HAProxy and Apache would take for an option.
+var notPlain = regexp.MustCompile(`[^a-z0-9_-]|^-`)
 
 func hexEscaped(needle string) string {
 	return notPlain.ReplaceAllStringFunc(needle, func(char string) (escaped string) {

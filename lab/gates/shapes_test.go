@@ -1,0 +1,111 @@
+package gates
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+// sameAsWithout compares a site's responses with and without the recipe, and returns the machine that has it.
+func sameAsWithout(t *testing.T, server webServer, probes ...probe) *machine {
+	t.Helper()
+	t.Parallel()
+	guarded, plain := newMachine(t, server, layout{}), newMachine(t, server, layout{unguarded: true})
+	writePages(guarded)
+	writePages(plain)
+	for _, p := range probes {
+		for _, c := range []client{visitor, googlebot} {
+			status, want := plain.send(c, p)
+			if _, got := guarded.send(c, p); got != want || status != p.status {
+				t.Errorf("%s as %.40q should get %d, and got:\n%s\nand with no recipe:\n%s", p.line, c.agent, p.status, got, want)
+			}
+		}
+	}
+	return guarded
+}
+
+func TestNginxWithTangledLocations(t *testing.T) {
+	m := sameAsWithout(t, nginxWith(`
+map $uri $section { default other; ~^/files files; }
+server {
+	listen 80; root DIR/www;
+	proxy_bind 127.0.0.1;
+	add_header Section $section always;
+	error_page 404 /missing.html;
+	error_page 418 = @teapot;
+	if ($arg_tea) { return 418; }
+	location @teapot { try_files /none /files/index.html; }
+	location /files { location ~ \.txt$ { if ($arg_no) { return 410; } } location /files/secret { internal; } }
+	location ~ ^/pick/(.+)$ { alias DIR/www/files/$1; }
+	location /mounted/ { alias DIR/www/files/; try_files $uri @app; }
+	location @app { proxy_pass http://127.0.0.1:9000; }
+	location /cut/ { rewrite ^/cut(/.*) $1 break; proxy_pass http://127.0.0.1:9000; }
+	location /read { limit_except GET { deny all; } proxy_pass http://127.0.0.1:9000; }
+	location /either { satisfy any; deny all; auth_request /login; proxy_pass http://127.0.0.1:9000; }
+	location = /login { proxy_pass http://127.0.0.1:9000; }
+	location ~ /\. { deny all; }
+}`),
+		probe{status: 200, line: "GET /files/"}, probe{status: 200, line: "GET /?tea=1"}, probe{status: 410, line: "GET /files/a%20b.txt?no=1"},
+		probe{status: 404, line: "GET /files/secret"}, probe{status: 200, line: "GET /pick/a%20b.txt"}, probe{status: 200, line: "GET /mounted/index.html"},
+		probe{status: 200, line: "POST /mounted/none?a=b", body: "x"}, probe{status: 200, line: "GET /cut/a%20b+c?d"},
+		probe{status: 403, line: "POST /read", body: "x"}, probe{status: 401, line: "GET /either"},
+		probe{status: 200, line: "GET /either", headers: "Cookie: session=1\r\n"}, probe{status: 403, line: "GET /.git/config"}, probe{status: 404, line: "GET /none"})
+	if status, response := m.send(impostor(0), probe{line: "GET /files/"}); status != 403 {
+		t.Errorf("an impostor got:\n%s", response)
+	}
+}
+
+func TestNginxKeepsAStatusPageThatHasNoLocation(t *testing.T) {
+	sameAsWithout(t, nginxWith("server { listen 80; stub_status; }"), probe{status: 200, line: "HEAD /status"})
+}
+
+// apacheRewriting is Apache with another site, and with mod_rewrite.
+type apacheRewriting string
+
+func (apacheRewriting) settings(m *machine) string { return apache{}.settings(m) }
+func (apacheRewriting) probes() []probe            { return nil }
+func (site apacheRewriting) start(m *machine) {
+	m.write("www/index.html", "hello\n")
+	m.write("www/asleep/.htaccess", "RewriteRule ^ - [G]\n")
+	m.write("www/asleep/index.html", "no rule has run")
+	apache{}.startWith(m, string(site), "dir rewrite")
+}
+
+func TestApacheKeepsTheRulesOfTheRootDirectory(t *testing.T) {
+	const rules = "<Directory />\nRewriteEngine on\nRewriteRule closed - [F]\n</Directory>\n"
+	for name, hosts := range map[string]string{"main server": "", "virtual host": "<VirtualHost *:80>\n</VirtualHost>\n"} {
+		t.Run(name, func(t *testing.T) {
+			sameAsWithout(t, apacheRewriting(rules+hosts), probe{status: 403, line: "GET /closed/"}, frontPage).expect(403, impostor(0))
+		})
+	}
+}
+
+// Red Hat's Apache comes so: the main server has port 80, and a virtual host has TLS.
+func TestApacheProtectsAMainServerBesideVirtualHosts(t *testing.T) {
+	site := apacheRewriting("<Directory DIR>\nAllowOverride All\n</Directory>\nListen 443\n<VirtualHost _default_:443>\n</VirtualHost>\n")
+	sameAsWithout(t, site, probe{status: 200, line: "GET /asleep/"}).expect(403, impostor(0))
+}
+
+func TestApacheLeavesAHostsOwnRewritingOnWhenTheMainServerServesToo(t *testing.T) {
+	site := apacheRewriting("<Directory DIR>\nAllowOverride All\n</Directory>\nListen 443\n<VirtualHost *:80>\nRewriteEngine on\n</VirtualHost>\n")
+	sameAsWithout(t, site, probe{status: 410, line: "GET /asleep/"}).expect(403, impostor(0))
+}
+
+// apacheAfterRemoval has the recipe, but not the program that it names.
+type apacheAfterRemoval struct{ apacheWith }
+
+func (a apacheAfterRemoval) start(m *machine) {
+	m.must(os.Remove(m.values.Program))
+	a.apacheWith.start(m)
+}
+
+func TestApacheStartsAndServesOnceSpoofwallIsRemoved(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, apacheAfterRemoval{"<VirtualHost *:80>\n</VirtualHost>\n"}, layout{})
+	m.daemon.MustStop()
+	m.must(os.RemoveAll(m.path("bans")))
+	m.expect(200, append(innocent, impostor(0))...)
+	if !strings.Contains(m.read("spoofwall/gate.conf"), m.values.Program) {
+		t.Error("the recipe does not name the removed program, so this has tested nothing")
+	}
+}
