@@ -40,7 +40,7 @@ var meanings = map[Reason]Meaning{
 	SpecialAddress:  {"private, loopback and other special addresses are never banned", "test from a public address; if every client looks private, set trusted_proxies"},
 	OwnAddress:      {"this host's own addresses and its resolvers are never banned", "test from another machine"},
 	TrustedProxy:    {"trusted proxies are never banned", "log X-Forwarded-For, so that the client behind it is seen"},
-	CDN:             {"CDNs and load balancers are never banned", "set trusted_proxies and deny_files to act on the client behind it"},
+	CDN:             {"CDNs and load balancers are never banned", `run "spoofwall setup" to act on the client behind it`},
 	AllowList:       {"the address is on the allow list", `see "spoofwall allow"`},
 	CrawlerList:     {"the address is in a crawler's published list", ""},
 	OperatorNetwork: {"the address is in an operator's own network", ""},

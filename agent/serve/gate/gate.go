@@ -68,17 +68,13 @@ var identities = [...][]string{
 }
 
 // ServeHTTP answers with an empty 403 or 200, whatever it is sent, since most
-// callers pass any other status on to their visitor. Under /detour, 418 stands
-// for 200, because nginx can turn back from an error but not from a success.
+// callers pass any other status on to their visitor.
 func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer := g.Ask(r.Context(), Question{ForwardedFor: strings.Join(r.Header["X-Forwarded-For"], ","),
 		UserAgent: r.UserAgent(), Host: r.Header.Get("X-Forwarded-Host")})
 	w.Header()["Spoofwall-Identity"] = identities[answer.Identity]
 	w.Header()["Date"] = nil
-	switch {
-	case answer.Refuse:
+	if answer.Refuse {
 		w.WriteHeader(http.StatusForbidden)
-	case r.URL.Path == "/detour":
-		w.WriteHeader(http.StatusTeapot)
 	}
 }
