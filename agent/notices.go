@@ -28,5 +28,9 @@ func (d *Daemon) configureNotices(cfg *config.Config) {
 	}
 	receivers, err := cfg.Receivers()
 	d.board.Report(receiversNotRead, err)
-	d.notices.Configure(notices.Settings{Receivers: receivers, Incomplete: err != nil, Digest: cfg.NotifyDigest})
+	titles := map[string]string{}
+	for _, rule := range cfg.Rules.Rules {
+		titles[rule.Operator] = rule.Name()
+	}
+	d.notices.Configure(notices.Settings{Receivers: receivers, Incomplete: err != nil, Digest: cfg.NotifyDigest, Titles: titles})
 }

@@ -128,8 +128,8 @@ action = nftables[type=multiport, name=sshd, port=ssh]
 fail2ban-client set web banip 192.0.2.1 198.51.100.20
 fail2ban-client set old banip 2001:db8:2::1`)
 	s.namesAndLifts(o, map[client]string{
-		googlebot:  "fail2ban (table inet f2b-table) blocks a real crawler of google: 192.0.2.1",
-		yandexbot6: "fail2ban (table ip6 filter) blocks a real crawler of yandex: 2001:db8:2::1",
+		googlebot:  "fail2ban (table inet f2b-table) blocks a real crawler of Google: 192.0.2.1",
+		yandexbot6: "fail2ban (table ip6 filter) blocks a real crawler of Yandex: 2001:db8:2::1",
 	})
 	s.contains(s.nft("list ruleset"), "192.0.2.2", "198.51.100.20")
 }
@@ -148,9 +148,9 @@ ufw allow 80,443/tcp
 ufw deny from 2001:db8:2::1
 ufw --force enable`)
 	s.namesAndLifts(o, map[client]string{
-		googlebot:  "ufw (table ip filter) blocks a real crawler of google: 192.0.2.0/31 (with 192.0.2.1)",
-		yandexbot:  "ufw (table ip filter) blocks a real crawler of yandex: 192.0.2.2",
-		googlebot6: "ufw (table ip6 filter) blocks a real crawler of google: 2001:db8:1::1",
+		googlebot:  "ufw (table ip filter) blocks a real crawler of Google: 192.0.2.0/31 (with 192.0.2.1)",
+		yandexbot:  "ufw (table ip filter) blocks a real crawler of Yandex: 192.0.2.2",
+		googlebot6: "ufw (table ip6 filter) blocks a real crawler of Google: 2001:db8:1::1",
 	})
 }
 
@@ -179,8 +179,8 @@ api: {client: {credentials_path: DIR/credentials.yaml}, server: {listen_uri: "12
 	o.run("cscli decisions add --ip 2001:db8:1::1")
 	o.start("crowdsec-firewall-bouncer -c cs/bouncer.yaml")
 	s.namesAndLifts(o, map[client]string{
-		yandexbot:  "CrowdSec (table ip crowdsec) blocks a real crawler of yandex: 192.0.2.2",
-		googlebot6: "CrowdSec (table ip6 crowdsec6) blocks a real crawler of google: 2001:db8:1::1",
+		yandexbot:  "CrowdSec (table ip crowdsec) blocks a real crawler of Yandex: 192.0.2.2",
+		googlebot6: "CrowdSec (table ip6 crowdsec6) blocks a real crawler of Google: 2001:db8:1::1",
 	})
 }
 
@@ -196,8 +196,8 @@ func TestCrawlersInHandWrittenRules(t *testing.T) {
 	s.until("status names the listed range", func() bool { return s.Warns(blockers.WarningName) })
 	s.log(crawlers...)
 	s.namesAndLifts(tool{s: s}, map[client]string{
-		listedBot:  "table inet mine blocks a real crawler of google: 198.19.1.0/24 (with 198.19.1.0)",
-		yandexbot6: "table inet mine blocks a real crawler of yandex: 2001:db8:2::/48 (with 2001:db8:2::1)",
+		listedBot:  "table inet mine blocks a real crawler of Google: 198.19.1.0/24 (with 198.19.1.0)",
+		yandexbot6: "table inet mine blocks a real crawler of Yandex: 2001:db8:2::/48 (with 2001:db8:2::1)",
 	})
 	s.contains(s.nft("list table inet mine"), "198.19.4.1 drop")
 }

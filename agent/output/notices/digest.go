@@ -1,6 +1,7 @@
 package notices
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -71,13 +72,13 @@ func (t *tally) count(decisions []decision, missed bool) {
 	}
 }
 
-func (t *tally) digest(period Period, inForce int, open []change, crawlers []string) Message {
+func (t *tally) digest(period Period, titles map[string]string, inForce int, open []change, crawlers []string) Message {
 	number := func(event record.Event) string { return humanize.Comma(t.Events[event]) }
 	lines := []string{"Since " + t.Since.Local().Format(timeLayout) + ":",
 		fmt.Sprintf("Bans: %s made, %s lifted, %s in force now.", number(record.BanEvent), number(record.UnbanEvent), humanize.Comma(int64(inForce)))}
 	var claimed []string
 	for _, operator := range slices.Sorted(maps.Keys(t.Bans)) {
-		claimed = append(claimed, operator+" "+humanize.Comma(t.Bans[operator]))
+		claimed = append(claimed, cmp.Or(titles[operator], operator)+" "+humanize.Comma(t.Bans[operator]))
 	}
 	if len(claimed) > 0 {
 		lines = append(lines, "Bans by the operator claimed: "+strings.Join(claimed, ", ")+".")

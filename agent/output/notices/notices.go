@@ -43,6 +43,8 @@ type Settings struct {
 	// Incomplete is true if some receivers could not be read. What they are owed is then kept.
 	Incomplete bool
 	Digest     Period
+	// Titles are the operators' names for people, by their ids.
+	Titles map[string]string
 }
 
 // Notifier sends the notices. Configure and Observe never wait, and are safe from any goroutine.
@@ -59,6 +61,7 @@ type Notifier struct {
 	mailboxes []*mailbox
 	debts     ledger.Notes[owed]
 	period    Period
+	titles    map[string]string
 	tallies   ledger.Notes[tally]
 	tally     tally
 	unsaved   time.Time // since when the tally differs from its note, or zero
@@ -156,7 +159,7 @@ func (n *Notifier) finish(o outcome) {
 }
 
 func (n *Notifier) configure(s Settings, now time.Time) {
-	n.period = s.Digest
+	n.period, n.titles = s.Digest, s.Titles
 	if n.period == Off || len(s.Receivers) == 0 && !s.Incomplete {
 		n.period, n.tally = Off, tally{}
 		n.tallies.Delete(tallyNote)
@@ -236,7 +239,7 @@ func (n *Notifier) saveTally() {
 }
 
 func (n *Notifier) queueDigest(now time.Time) {
-	digest := n.tally.digest(n.period, n.opts.Ledger.Count(), n.tracker.open(), n.opts.Crawlers(n.tally.Since))
+	digest := n.tally.digest(n.period, n.titles, n.opts.Ledger.Count(), n.tracker.open(), n.opts.Crawlers(n.tally.Since))
 	for _, m := range n.mailboxes {
 		m.Digests = append(m.Digests, digest)
 		m.trim()

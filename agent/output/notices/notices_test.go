@@ -247,8 +247,8 @@ func TestAnOrdinaryWeekSendsOnlyTheDigest(t *testing.T) {
 func TestTheDigestCountsBansByOperator(t *testing.T) {
 	counts := newTally(time.Now())
 	counts.count([]decision{{"ban", "yandex"}, {"ban", "google"}, {"ban", "google"}, {"ban", ""}, {"unban", "google"}}, false)
-	got := strings.Join(counts.digest(Daily, 1200, []change{{Name: "no logs"}}, nil).Lines, "\n")
-	for _, want := range []string{"4 made, 1 lifted, 1,200 in force", "google 2, yandex 1.", "Open warnings: 1", ": no logs"} {
+	got := strings.Join(counts.digest(Daily, map[string]string{"google": "Google"}, 1200, []change{{Name: "no logs"}}, nil).Lines, "\n")
+	for _, want := range []string{"4 made, 1 lifted, 1,200 in force", "Google 2, yandex 1.", "Open warnings: 1", ": no logs"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("%q is not in:\n%s", want, got)
 		}

@@ -72,7 +72,7 @@ func (w Wanted) Find(ctx context.Context, tables *firewall.Others) ([]Finding, e
 		for _, space := range w.spaces {
 			if example := exampleOf(space, block.Sources); example.IsValid() {
 				tool, command := remedy(block, w.search.Ports)
-				findings = append(findings, Finding{block, space.Operator, example, tool, command})
+				findings = append(findings, Finding{block, space.Title, example, tool, command})
 			}
 		}
 	}

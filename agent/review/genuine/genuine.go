@@ -23,8 +23,9 @@ type Knowledge struct {
 
 // Space is the addresses of some classes of one operator.
 type Space struct {
-	Operator string
-	Set      *netipx.IPSet
+	// Operator is its id, and Title its name for people.
+	Operator, Title string
+	Set             *netipx.IPSet
 	// Proven are the addresses in Set that have been seen to crawl this server, newest first.
 	Proven []netip.Addr
 	// Missing are the lists that are left out, for want of a fresh copy.
@@ -42,7 +43,7 @@ func Classes(rule *rules.Rule) []*rules.Class {
 // proven for them. An operator's networks are no part of it: they prove nothing,
 // and hold its relays and its customers' outbound addresses too.
 func (k Knowledge) Space(rule *rules.Rule, classes []*rules.Class) Space {
-	s := Space{Operator: rule.Operator}
+	s := Space{Operator: rule.Operator, Title: rule.Name()}
 	var b netipx.IPSetBuilder
 	for _, class := range classes {
 		for _, source := range class.Lists {

@@ -59,10 +59,10 @@ func (a *Adviser) Advise(ctx context.Context, addr netip.Addr) Advice {
 	}
 	for _, rule := range a.Operators {
 		if a.Lists.Union(rule.Networks).Contains(addr) {
-			return Doubt("it is in " + rule.Operator + "'s own network")
+			return Doubt("it is in " + rule.Name() + "'s own network")
 		}
 		if slices.ContainsFunc(Classes(rule), func(c *rules.Class) bool { return a.Lists.Union(nil, c.Lists...).Contains(addr) }) {
-			return Doubt("it is in an old list of " + rule.Operator + "'s")
+			return Doubt("it is in an old list of " + rule.Name() + "'s")
 		}
 	}
 	// A huge state is not waited for: DNS has answered, and else no scanner would ever be banned.
@@ -100,7 +100,7 @@ func (a *Adviser) byLists(addr netip.Addr) (advice Advice, settled bool) {
 func (a *Adviser) byNames(names []string) (advice Advice, settled bool) {
 	for _, rule := range a.Operators {
 		if Named(Classes(rule), names) {
-			return ignore("it is %s, a crawler of %s", names[0], rule.Operator), true
+			return ignore("it is %s, a crawler of %s", names[0], rule.Name()), true
 		}
 	}
 	if len(names) > 0 {

@@ -87,8 +87,8 @@ func (e *Entry) add(hit *record.Hit, judge *cases.Judge) {
 		claim.FromHeader = false
 		e.share(claim)
 	}
-	if judge.Observes(claim.Site.Name) && !judge.Observes(hit.Site.Name) {
-		claim.Site = *hit.Site
+	if judge.Observes(claim.Site.Name, claim.Log) && !judge.Observes(hit.Site.Name, hit.Log) {
+		claim.Site, claim.Log = *hit.Site, hit.Log
 		e.share(claim)
 	}
 }

@@ -86,6 +86,22 @@ func TestAnEntrysRecordIsTheJudges(t *testing.T) {
 	}
 }
 
+func TestOneRequestOutsideAnObservedLogIsEnough(t *testing.T) {
+	cfg, err := config.Load(config.Flags{Path: os.DevNull, Logs: []string{os.DevNull}, Resolvers: []string{"127.0.0.1:9"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	judge := &cases.Judge{ObserveSites: []string{"/logs/staging.log"}}
+	site := record.Site{Name: "shop.example"}
+	e := &Entry{Requests: 1}
+	e.share(record.Claim{Site: site, Log: "/logs/staging.log"})
+	e.activity = new(Activity)
+	e.add(&record.Hit{Robot: cfg.Rules.Robot("Googlebot"), Site: &site, Log: "/logs/live.log"}, judge)
+	if got := e.claim().Log; got != "/logs/live.log" {
+		t.Errorf("the entry is judged by %s", got)
+	}
+}
+
 func TestAFloodsEntriesAreSmall(t *testing.T) {
 	const n = 5000
 	var log []byte
