@@ -161,9 +161,10 @@ server {
 			t.Errorf("%s: want %d, got:\n%s", step.line, step.status, response)
 		}
 	}
-	if _, response := m.send(impostor(0), frontPage); !strings.HasSuffix(response, "go away\n") {
-		t.Errorf("an impostor got:\n%s", response)
+	if _, response := m.send(yandexbot, frontPage); !strings.HasSuffix(response, "go away\n") {
+		t.Errorf("a crawler that the site denies got:\n%s", response)
 	}
+	m.expect(403, impostor(0))
 }
 
 // nginxWith is nginx with another site.

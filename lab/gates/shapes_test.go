@@ -109,3 +109,29 @@ func TestApacheStartsAndServesOnceSpoofwallIsRemoved(t *testing.T) {
 		t.Error("the recipe does not name the removed program, so this has tested nothing")
 	}
 }
+
+// A refusal comes before the site's login. An application that doubles as the
+// page for 403 would show an impostor whatever path it had asked for.
+func TestARefusalNeverReachesTheSitesErrorPage(t *testing.T) {
+	t.Parallel()
+	for name, server := range map[string]webServer{
+		"nginx": nginxWith(`server { listen 80; error_page 403 = @app; recursive_error_pages on;
+			location / { auth_basic staff; auth_basic_user_file /dev/null; }
+			location @app { return 200 "the secret of $uri"; } }`),
+		"Apache": apacheRewriting("ErrorDocument 403 /secret.html\n"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t, server, layout{})
+			m.write("www/secret.html", "the secret")
+			m.write("bans/"+visitor.addr.String(), "")
+			for _, c := range []client{impostor(0), visitor} {
+				if status, response := m.send(c, frontPage); status != 403 || strings.Contains(response, "the secret") {
+					t.Errorf("%s got:\n%s", c.addr, response)
+				}
+			}
+			if strings.Contains(m.read("server.output"), "internal redirect") {
+				t.Error("a refusal went round in circles")
+			}
+		})
+	}
+}
