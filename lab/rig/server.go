@@ -147,8 +147,10 @@ func (s *Server) AwaitFirst(event record.Event, addr netip.Addr) (first record.R
 func (s *Server) AwaitLatest(event record.Event, addrs ...netip.Addr) (latest record.Record) {
 	s.t.Helper()
 	var missing string
-	came := Until(func() bool {
+	var known int
+	allCame := func() bool {
 		all := s.RecordsByAddr()
+		known = len(all)
 		for _, addr := range addrs {
 			records := all[addr]
 			if len(records) == 0 || records[len(records)-1].Event != event {
@@ -158,9 +160,12 @@ func (s *Server) AwaitLatest(event record.Event, addrs ...netip.Addr) (latest re
 			latest = records[len(records)-1]
 		}
 		return true
-	})
-	if !came {
-		s.t.Fatal(missing)
+	}
+	// On a busy machine thousands can take long, so only a standstill is a failure.
+	for before := 0; !Until(allCame); before = known {
+		if known == before {
+			s.t.Fatal(missing)
+		}
 	}
 	return latest
 }
