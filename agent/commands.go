@@ -65,6 +65,5 @@ func (d *Daemon) Reload() error {
 	}
 	_ = d.pipeline.AwaitKernel(kernelPatience) // A warning says if it is behind.
 	d.opts.Log.Info("reloaded", "logs", d.sources.describe(), "ports", cfg.Ports)
-	d.untidy.Store(true)
 	return nil
 }

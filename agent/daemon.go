@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -67,8 +66,7 @@ type Daemon struct {
 	outputs []func(context.Context)
 	servers []func(context.Context) error
 
-	updating sync.Mutex  // makes reloads and other updates take turns
-	untidy   atomic.Bool // loading has left memory to hand back
+	updating sync.Mutex // makes reloads and other updates take turns
 }
 
 // Run protects the server until ctx ends, or standard input does when it is
@@ -84,7 +82,6 @@ func Run(ctx context.Context, opts Options) error {
 	d := &Daemon{opts: opts, started: time.Now()}
 	defer d.close()
 	collectEarly(true)
-	d.untidy.Store(true)
 	if err := d.open(ctx, cfg); err != nil {
 		return err
 	}

@@ -2,11 +2,8 @@ package agent
 
 import (
 	"context"
-	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -51,33 +48,16 @@ func (d *Daemon) followChanges(ctx context.Context) {
 // watchHealth logs the warnings as they come and go, and tells systemd that the daemon lives.
 func (d *Daemon) watchHealth(ctx context.Context) {
 	var warnings []health.Warning
+	var heap tidier
 	every(ctx, time.Second, func() {
 		warnings = d.logChanges(warnings, d.warnings())
 		d.notices.Observe(warnings)
 		// This has been through the locks of the cases and the ledger, so neither is stuck.
 		notify(systemd.SdNotifyWatchdog)
-		if d.untidy.Swap(false) {
-			debug.FreeOSMemory()
-		}
+		heap.tidyIfQuiet()
 		collectEarly(d.pipeline.Ledger.Size() > manyBans)
 	})
 }
-
-// collectEarly makes the garbage collector run sooner, for while the state loads
-// and while there are many bans. They hold no pointers, so that costs little, and
-// the heap would otherwise grow to twice their size.
-func collectEarly(early bool) {
-	percent := 100
-	if early {
-		percent = 25
-	}
-	// Setting it stops the world, so it is set only when it changes.
-	if os.Getenv("GOGC") == "" && gcPercent.Swap(int32(percent)) != int32(percent) {
-		debug.SetGCPercent(percent)
-	}
-}
-
-var gcPercent atomic.Int32
 
 // logChanges logs each warning when it comes and when it goes.
 func (d *Daemon) logChanges(before, now []health.Warning) []health.Warning {
@@ -100,7 +80,6 @@ func (d *Daemon) logChanges(before, now []health.Warning) []health.Warning {
 // takeUpLists puts the lists as they are now in force.
 func (d *Daemon) takeUpLists() {
 	d.pipeline.Update(func(in *Inputs) { in.Lists = d.lists.Snapshot() })
-	d.untidy.Store(true)
 }
 
 // takeUpHost does that for what changes on the host without a reload: its

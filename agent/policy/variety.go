@@ -55,8 +55,11 @@ func (s stamp) age(now stamp) stamp { return (now - s + day) & hourMask }
 
 func (s stamp) sameValue(other stamp) bool { return (s^other)&^hourMask == 0 }
 
+// noBuckets stands in until a table has its first key. It is never written, so it takes no memory.
+var noBuckets [varietyBuckets]bucket
+
 func newVariety() variety {
-	return variety{seed: [2]uint64{rand.Uint64(), rand.Uint64()}, buckets: new([varietyBuckets]bucket)}
+	return variety{seed: [2]uint64{rand.Uint64(), rand.Uint64()}, buckets: &noBuckets}
 }
 
 // hash has a seed that no client can know, so none can aim at another's bucket.
@@ -103,6 +106,9 @@ func oneIf(holds bool) int {
 func (v *variety) add(hash uint64, value stamp) bool {
 	if e := v.find(hash); e != nil {
 		return e.add(value) && e.count(value) == CrowdSize
+	}
+	if v.buckets == &noBuckets {
+		v.buckets = new([varietyBuckets]bucket)
 	}
 	*v.bucket(hash).weakest(value, int(hash>>24)) = entry{tag: tagOf(hash), stamps: [CrowdSize]stamp{value}}
 	return false
