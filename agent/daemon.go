@@ -26,6 +26,7 @@ import (
 	"spoofwall/agent/output/kernel"
 	"spoofwall/agent/output/notices"
 	"spoofwall/agent/serve/gate"
+	"spoofwall/agent/setup"
 	"spoofwall/firewall"
 )
 
@@ -62,6 +63,7 @@ type Daemon struct {
 	fleet    *fleet.Member // nil on a server that stands alone
 	gate     *gate.Gate    // nil if there is none
 	notices  *notices.Notifier
+	recipes  setup.Watch
 	// outputs are the subscribers of the ledger.
 	outputs []func(context.Context)
 	servers []func(context.Context) error

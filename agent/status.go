@@ -9,7 +9,6 @@ import (
 	"spoofwall/agent/identity/verify"
 	"spoofwall/agent/record"
 	"spoofwall/agent/serve/control"
-	"spoofwall/agent/setup"
 	"spoofwall/rules"
 )
 
@@ -31,7 +30,7 @@ func (d *Daemon) Status() control.Status {
 func (d *Daemon) warnings() []health.Warning {
 	logForwardedFor := func(log string) string { return d.sources.plan.Load().File(log).ForwardedForRemedy() }
 	warnings := append([]health.Warning{}, d.pipeline.Warnings(logForwardedFor)...)
-	warnings = append(warnings, setup.Warnings(d.pipeline.Config(), d.sources.plan.Load().Survey)...)
+	warnings = append(warnings, d.recipes.Warnings(d.pipeline.Config(), d.sources.plan.Load().Survey)...)
 	if d.pipeline.Config().ReadLogs {
 		warnings = append(warnings, d.sources.warnings(d.follower.Status())...)
 	}

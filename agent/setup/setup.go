@@ -120,11 +120,7 @@ func Prepare(m Machine) (*Plan, error) {
 			return nil, err
 		}
 		front := s.findFront(logs)
-		if s.Kind == webserver.Nginx {
-			s.protectNginx(values, front)
-		} else {
-			s.protectApache(values, front)
-		}
+		s.protect(values, front)
 		toTrust = append(toTrust, front.toTrust...)
 		slices.Sort(s.edited)
 		s.draft.write(s.own(editedList), strings.Join(slices.Compact(s.edited), "\n")+"\n")
@@ -140,6 +136,14 @@ func Prepare(m Machine) (*Plan, error) {
 		return nil, err
 	}
 	return p, p.openLogs(logs)
+}
+
+func (s *server) protect(values recipe.Values, front front) {
+	if s.Kind == webserver.Nginx {
+		s.protectNginx(values, front)
+	} else {
+		s.protectApache(values, front)
+	}
 }
 
 // install drafts one recipe, under the last part of its name.

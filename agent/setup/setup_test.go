@@ -189,10 +189,7 @@ func TestAGeneratedFileIsNamedAndLeftAlone(t *testing.T) {
 
 func TestAFilterThatLacksARobotIsReported(t *testing.T) {
 	h := newHost(t, plainSite)
-	warnings := func() int {
-		cfg := h.machine().Config
-		return len(Warnings(cfg, cfg.Survey(nil, true)))
-	}
+	warnings := func() int { return len(new(Watch).Warnings(h.machine().Config, h.machine().Config.Survey(nil, true))) }
 	h.do(Prepare)
 	fresh := warnings()
 	h.write("rules/bing.yaml", "on_impostor: ban\n")
@@ -201,4 +198,24 @@ func TestAFilterThatLacksARobotIsReported(t *testing.T) {
 	if mended := warnings(); fresh != 0 || behind != 1 || mended != 0 {
 		t.Errorf("there were %d, %d and %d warnings", fresh, behind, mended)
 	}
+}
+
+func TestALocationAddedSinceSetupIsReported(t *testing.T) {
+	h := newHost(t, plainSite)
+	cfg := h.machine().Config
+	var watch Watch
+	var survey *config.Survey
+	want := func(when string, n int) {
+		survey = cfg.Survey(survey, true)
+		if got := watch.Warnings(cfg, survey); len(got) != n || n > 0 && !strings.Contains(got[0].Detail, h.path("site")) {
+			t.Errorf("%s, the warnings are %+v", when, got)
+		}
+	}
+	want("before setup", 0)
+	h.do(Prepare)
+	want("after setup", 0)
+	h.write("site", strings.Replace(h.read("site"), "location /a {", "location /new {}\n\tlocation /a {", 1))
+	want("with a new location", 1)
+	h.do(Prepare)
+	want("after a second setup", 0)
 }

@@ -6,9 +6,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"spoofwall/agent/config"
 	"spoofwall/agent/health"
+	"spoofwall/agent/input/webserver"
 	"spoofwall/agent/setup/recipe"
 )
 
@@ -22,26 +24,76 @@ func filterLine(text string, values recipe.Values) string {
 	return filterComment + values.Pattern() + "\n"
 }
 
-// Warnings names the installed filters that would let a claim past the gate,
+// Watch warns where a server has changed, or the rules have, since setup last ran.
+// Its zero value is ready for use.
+type Watch struct {
+	mu sync.Mutex
+	// The warnings were worked out from these two.
+	config   *config.Config
+	survey   *config.Survey
+	warnings []health.Warning
+}
+
+// Warnings reads files only when the configuration or the survey is a new one.
+func (w *Watch) Warnings(cfg *config.Config, survey *config.Survey) []health.Warning {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if cfg != w.config || survey != w.survey {
+		w.config, w.survey, w.warnings = cfg, survey, nil
+		for _, view := range survey.Servers {
+			w.warnings = slices.Concat(w.warnings, staleFilters(cfg, view.Place), ungatedSites(cfg, view.Server))
+		}
+	}
+	return w.warnings
+}
+
+const runAgain = `run "sudo spoofwall setup"`
+
+// staleFilters names the installed filters that would let a claim past the gate,
 // because the rules have gained a robot since they were written.
-func Warnings(cfg *config.Config, survey *config.Survey) (warnings []health.Warning) {
-	for _, server := range survey.Servers {
-		for _, name := range []string{"http.conf", "gate.conf"} {
-			path := filepath.Join(recipeDir(server.Place), name)
-			file, _ := readFile(path) // With no file there is no filter to be behind.
-			words := headerWords(file.text, filterComment)
-			if len(words) == 0 {
-				continue
-			}
-			filter, err := regexp.Compile(words[0])
-			if err != nil {
-				continue
-			}
-			if missing := slices.DeleteFunc(cfg.Rules.BanningNeedles(), filter.MatchString); len(missing) > 0 {
-				warnings = append(warnings, health.Warning{Name: "gate filter out of date", Minor: true, Remedy: `run "sudo spoofwall setup"`,
-					Detail: fmt.Sprintf("%s does not ask about %q, so such an impostor's first request is served", path, missing)})
-			}
+func staleFilters(cfg *config.Config, place webserver.Place) (warnings []health.Warning) {
+	for _, name := range []string{"http.conf", "gate.conf"} {
+		path := filepath.Join(recipeDir(place), name)
+		file, _ := readFile(path) // With no file there is no filter to be behind.
+		words := headerWords(file.text, filterComment)
+		if len(words) == 0 {
+			continue
+		}
+		filter, err := regexp.Compile(words[0])
+		if err != nil {
+			continue
+		}
+		if missing := slices.DeleteFunc(cfg.Rules.BanningNeedles(), filter.MatchString); len(missing) > 0 {
+			warnings = append(warnings, health.Warning{Name: "gate filter out of date", Minor: true, Remedy: runAgain,
+				Detail: fmt.Sprintf("%s does not ask about %q, so such an impostor's first request is served", path, missing)})
 		}
 	}
 	return warnings
+}
+
+// ungatedSites names the files to which setup, having run before, would now add lines.
+func ungatedSites(cfg *config.Config, found *webserver.Server) []health.Warning {
+	if list, _ := readFile(filepath.Join(recipeDir(found.Place), editedList)); !list.exists {
+		return nil
+	}
+	s, problems := new(Plan).newServer(found)
+	if len(problems) > 0 {
+		return nil // They have a warning of their own.
+	}
+	s.protect(recipe.For(cfg), front{})
+	var files []string
+	for path, f := range s.draft.files {
+		if len(f.insertions) > 0 {
+			files = append(files, path)
+		}
+	}
+	if len(files) == 0 {
+		return nil
+	}
+	where := slices.Min(files)
+	if len(files) > 1 {
+		where += fmt.Sprintf(" (and %d more)", len(files)-1)
+	}
+	return []health.Warning{{Name: "site not behind the gate", Subject: found.Path, Minor: true, Remedy: runAgain,
+		Detail: where + " has a site or location that does not ask the gate, so an impostor's first request there is served"}}
 }
