@@ -3,6 +3,7 @@ package gates
 import (
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"sync"
 	"testing"
@@ -10,27 +11,48 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+var proxyServers = map[string]runner{
+	"haproxy": haproxy{}, "caddy": caddy{"caddy"}, "caddy-current": caddy{"caddy-current"}, "traefik": traefik{},
+}
+
 // BenchmarkProxyCost compares the CPU time that a server spends on a visitor's
-// trivial request with its recipe and without. The two take turns.
+// trivial request with its recipe and without. A second server with no recipe is
+// the control: its figure is the method's error, and should be near zero.
 func BenchmarkProxyCost(b *testing.B) {
-	for name, server := range map[string]runner{
-		"haproxy": haproxy{}, "caddy": caddy{"caddy"}, "caddy-current": caddy{"caddy-current"}, "traefik": traefik{},
-	} {
+	for name, server := range proxyServers {
 		b.Run(name, func(b *testing.B) {
-			with, without := cpuMeter(b, server, layout{}), cpuMeter(b, server, layout{unguarded: true})
-			var guarded, plain int64
-			for b.Loop() {
-				guarded += with()
-				plain += without()
-			}
-			b.ReportMetric(100*(float64(guarded)/float64(plain)-1), "%more-CPU")
+			spent := takeTurns(b,
+				cpuMeter(b, server, layout{unguarded: true}), cpuMeter(b, server, layout{}), cpuMeter(b, server, layout{unguarded: true}))
+			plain, guarded, control := spent[0], spent[1], spent[2]
+			b.ReportMetric(plain, "plain-ns")
+			b.ReportMetric(100*(guarded/plain-1), "%more-CPU")
+			b.ReportMetric(100*(control/plain-1), "%control")
 		})
 	}
 }
 
-// cpuMeter returns a function that sends a round of requests, and gives the server's nanoseconds.
-func cpuMeter(b *testing.B, server runner, l layout) func() int64 {
-	const connections, requests = 8, 50
+// takeTurns gives each meter's mean. The rounds are short and in shuffled order, so
+// that the machine's load weighs on all alike. A median would leave out garbage collection.
+func takeTurns(b *testing.B, meters ...func() float64) []float64 {
+	for _, round := range meters {
+		round() // The first one opens the connections.
+	}
+	spent := make([]float64, len(meters))
+	order := rand.New(rand.NewPCG(1, 2))
+	for b.Loop() {
+		for _, i := range order.Perm(len(meters)) {
+			spent[i] += meters[i]()
+		}
+	}
+	for i := range spent {
+		spent[i] /= float64(b.N)
+	}
+	return spent
+}
+
+// cpuMeter returns a function that sends a round of requests, and gives the server's nanoseconds for each.
+func cpuMeter(b *testing.B, server runner, l layout) func() float64 {
+	const connections, requests = 8, 25
 	process := &tracked{runner: server}
 	m := newMachine(b, process, l)
 	used := func() int64 {
@@ -44,7 +66,7 @@ func cpuMeter(b *testing.B, server runner, l layout) func() int64 {
 	req, err := http.NewRequest(http.MethodGet, fmt.Sprintf("http://%s:80/trivial", m.host.IPv4), nil)
 	m.must(err)
 	req.Header.Set("User-Agent", visitor.agent)
-	return func() int64 {
+	return func() float64 {
 		before := used()
 		var round sync.WaitGroup
 		for range connections {
@@ -61,6 +83,6 @@ func cpuMeter(b *testing.B, server runner, l layout) func() int64 {
 			})
 		}
 		round.Wait()
-		return used() - before
+		return float64(used()-before) / (connections * requests)
 	}
 }

@@ -6,7 +6,7 @@ http:
         spoofwall:
           gate: '{{.Gate}}'
           patience: {{.Patience.Milliseconds}}ms
-          # The gate is asked only about a User-Agent that this matches in lower case,
-          claims: '{{.Pattern}}'
+          # The gate is asked only about a User-Agent that holds one of these, in any letter case,
+          claims: [{{range $i, $needle := .QuotedNeedles}}{{if $i}}, {{end}}{{$needle}}{{end}}]
           # or an address that has a file here.
           bans: '{{.BanFiles}}'

@@ -3,4 +3,4 @@ displayName: spoofwall
 summary: Refuses the clients that pretend to be search crawlers
 type: middleware
 import: spoofwall
-testData: {gate: '{{.Gate}}', patience: 300ms, claims: bot}
+testData: {gate: '{{.Gate}}', patience: 300ms, claims: [bot]}

@@ -1,0 +1,29 @@
+package gates
+
+import (
+	"strings"
+	"testing"
+
+	"spoofwall/lab/rig"
+)
+
+// The filters are tuned for speed, and must still ask about every claim and about nothing else.
+func TestProxyFilters(t *testing.T) {
+	t.Parallel()
+	for name, server := range proxyServers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := newMachine(t, server, layout{})
+			m.expect(200, client{visitor.addr, rig.Browser + " DuckDuckGo/5 YaBrowser/24 ya-cc/bots"}, client{visitor.addr, ""})
+			if asked := m.daemon.Status().Gate.Allowed; asked > 0 {
+				t.Errorf("the gate was asked about %d visitors", asked)
+			}
+			for i, agent := range []string{
+				strings.ToLower(rig.Googlebot), strings.ToUpper(rig.Googlebot), "gOoGlEbOt/2.1", "yAnDeXbOt/3.0",
+				"YaDirectFetcher/1.0", "Mozilla/5.0 (compatible; Robot/1.0; +https://YA.cc/bots)",
+			} {
+				m.expect(403, client{impostor(i).addr, agent})
+			}
+		})
+	}
+}
