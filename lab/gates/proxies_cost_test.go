@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"os/exec"
 	"sync"
 	"testing"
 
@@ -13,6 +14,20 @@ import (
 
 var proxyServers = map[string]runner{
 	"haproxy": haproxy{}, "caddy": caddy{"caddy"}, "caddy-current": caddy{"caddy-current"}, "traefik": traefik{},
+	"caddy-no-ban-files": noBanFiles{caddy{"caddy"}}, "caddy-current-no-ban-files": noBanFiles{caddy{"caddy-current"}},
+	"traefik-no-ban-files": noBanFiles{traefik{}},
+}
+
+// noBanFiles gives a server the recipe of a host that leaves its bans to the kernel.
+type noBanFiles struct{ runner }
+
+func (s noBanFiles) start(m *machine) { s.run(m) }
+
+func (s noBanFiles) run(m *machine) *exec.Cmd {
+	if m.guarded {
+		m.values.Config.BanFiles, m.values.Config.Nftables = "", true
+	}
+	return s.runner.run(m)
 }
 
 // BenchmarkProxyCost compares the CPU time that a server spends on a visitor's

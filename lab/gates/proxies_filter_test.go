@@ -1,6 +1,7 @@
 package gates
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -24,6 +25,27 @@ func TestProxyFilters(t *testing.T) {
 			} {
 				m.expect(403, client{impostor(i).addr, agent})
 			}
+		})
+	}
+}
+
+// noNeedles gives a server the recipe of a host whose rules ban nobody.
+type noNeedles struct{ runner }
+
+func (s noNeedles) start(m *machine) { s.run(m) }
+
+func (s noNeedles) run(m *machine) *exec.Cmd {
+	m.values.Needles = nil
+	return s.runner.run(m)
+}
+
+func TestProxyFiltersWithNoNeedles(t *testing.T) {
+	t.Parallel()
+	for name, server := range proxyServers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := newMachine(t, noNeedles{server}, layout{})
+			m.expect(200, visitor, impostor(0))
 		})
 	}
 }
