@@ -1,7 +1,6 @@
 package gates
 
 import (
-	"os/exec"
 	"testing"
 
 	"spoofwall/lab/need"
@@ -17,9 +16,7 @@ const secretHash = "$2b$04$Br2V9pYxt5nKWIaVNE6KLeC2lcF.h0CFiF5P5H8ndVy1TbpWOQmmC
 
 func (caddy) settings(m *machine) string { return m.trustedProxies() }
 
-func (c caddy) start(m *machine) { c.run(m) }
-
-func (c caddy) run(m *machine) *exec.Cmd {
+func (c caddy) start(m *machine) {
 	var file, snippet string
 	if m.guarded {
 		m.write("spoofwall.caddy", m.recipe("caddy/spoofwall.caddy"))
@@ -61,7 +58,7 @@ func (c caddy) run(m *machine) *exec.Cmd {
 	}
 }
 `)
-	return m.launch("env", "HOME="+m.dir, "XDG_CONFIG_HOME="+m.dir, "XDG_DATA_HOME="+m.dir, need.Program(m.t, c.program), "run")
+	m.launch("env", "HOME="+m.dir, "XDG_CONFIG_HOME="+m.dir, "XDG_DATA_HOME="+m.dir, need.Program(m.t, c.program), "run")
 }
 
 func (caddy) probes() []probe {

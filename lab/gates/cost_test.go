@@ -1,90 +1,127 @@
 package gates
 
 import (
-	"bufio"
 	"fmt"
 	"io"
-	"net"
+	"maps"
+	"math/rand/v2"
 	"net/http"
-	"net/netip"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
-	"spoofwall/lab"
+	"golang.org/x/sys/unix"
 )
 
-// BenchmarkVisitor compares the processor time that a server spends on a
-// visitor's request for a tiny file, with its recipe and without. The two take
-// turns, so that the machine's load weighs on both alike.
+var proxyServers = map[string]webServer{
+	"haproxy": haproxy{}, "caddy": caddy{"caddy"}, "caddy-current": caddy{"caddy-current"}, "traefik": traefik{},
+	"caddy-no-ban-files": noBanFiles{caddy{"caddy"}}, "caddy-current-no-ban-files": noBanFiles{caddy{"caddy-current"}},
+	"traefik-no-ban-files": noBanFiles{traefik{}},
+}
+
+// onlyFiles has a server answer from a tiny file.
+type onlyFiles struct{ webServer }
+
+func (s onlyFiles) start(m *machine) {
+	m.write("www/trivial", "hello\n")
+	s.webServer.start(m)
+	if m.guarded {
+		m.daemon.MustStop() // A visitor never reaches it, and waking it for each log line is not the recipe's cost.
+	}
+}
+
+// noBanFiles gives a server the recipe of a host that leaves its bans to the kernel.
+type noBanFiles struct{ webServer }
+
+func (s noBanFiles) start(m *machine) {
+	if m.guarded {
+		m.values.Config.BanFiles, m.values.Config.Nftables = "", true
+	}
+	s.webServer.start(m)
+}
+
+// BenchmarkVisitor compares the CPU time that a server spends on a visitor's
+// trivial request with its recipe and without. A second server with no recipe is
+// the control: its figure is the method's error, and should be near zero.
 func BenchmarkVisitor(b *testing.B) {
-	for name, server := range map[string]webServer{
-		"nginx":  nginxWith("server { listen 80; root DIR/www; keepalive_requests 100000000; }"),
-		"Apache": apacheWith(""),
-	} {
+	servers := maps.Clone(proxyServers)
+	servers["nginx"] = onlyFiles{nginxWith("server { listen 80; root DIR/www; keepalive_requests 100000000; }")}
+	servers["apache"] = onlyFiles{apacheWith("")}
+	for name, server := range servers {
 		b.Run(name, func(b *testing.B) {
-			const turn = 200
-			var machines [2]*machine
-			var conns [2]net.Conn
-			var spent [2]float64
-			for i := range machines {
-				m := newMachine(b, server, layout{unguarded: i == 0})
-				m.write("www/index.html", "hello\n")
-				m.expect(200, visitor) // By then its workers are there.
-				if m.guarded {
-					m.daemon.MustStop() // A visitor never reaches it, and waking it for each log line is not the recipe's cost.
-				}
-				conn, err := m.site.Client.Dial(b.Context(), lab.TCP, visitor.addr, netip.AddrPortFrom(m.host.IPv4, 80))
-				m.must(err)
-				defer conn.Close()
-				machines[i], conns[i], spent[i] = m, conn, -m.serverTime()
-			}
-			for b.Loop() {
-				for i, conn := range conns {
-					machines[i].must(visit(conn, turn))
-				}
-			}
-			for i, m := range machines {
-				spent[i] = (spent[i] + m.serverTime()) / float64(b.N*turn)
-			}
-			b.ReportMetric(spent[0], "plain-ns")
-			b.ReportMetric(spent[1], "guarded-ns")
-			b.ReportMetric(100*(spent[1]/spent[0]-1), "%more")
+			spent := takeTurns(b,
+				cpuMeter(b, server, layout{unguarded: true}), cpuMeter(b, server, layout{}), cpuMeter(b, server, layout{unguarded: true}))
+			plain, guarded, control := spent[0], spent[1], spent[2]
+			b.ReportMetric(plain, "plain-ns")
+			b.ReportMetric(100*(guarded/plain-1), "%more-CPU")
+			b.ReportMetric(100*(control/plain-1), "%control")
 		})
 	}
 }
 
-func visit(conn net.Conn, times int) error {
-	responses := bufio.NewReader(conn)
-	for range times {
-		fmt.Fprintf(conn, "GET /index.html HTTP/1.1\r\nHost: shop.example\r\nUser-Agent: %s\r\n\r\n", visitor.agent)
-		resp, err := http.ReadResponse(responses, nil)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(io.Discard, resp.Body)
-		if resp.Body.Close(); err != nil || resp.StatusCode != http.StatusOK {
-			return fmt.Errorf("a visitor got %s (%w)", resp.Status, err)
+// takeTurns gives each meter's mean. The rounds are short and in shuffled order, so
+// that the machine's load weighs on all alike. A median would leave out garbage collection.
+func takeTurns(b *testing.B, meters ...func() float64) []float64 {
+	for _, round := range meters {
+		round() // The first one opens the connections.
+	}
+	spent := make([]float64, len(meters))
+	order := rand.New(rand.NewPCG(1, 2))
+	for b.Loop() {
+		for _, i := range order.Perm(len(meters)) {
+			spent[i] += meters[i]()
 		}
 	}
-	return nil
+	for i := range spent {
+		spent[i] /= float64(b.N)
+	}
+	return spent
 }
 
-// serverTime is the nanoseconds for which the web server's workers have run.
-func (m *machine) serverTime() (total float64) {
-	pid := strings.TrimSpace(m.read("nginx.pid") + m.read("httpd.pid"))
-	children, err := os.ReadFile("/proc/" + pid + "/task/" + pid + "/children")
+// cpuMeter returns a function that sends a round of requests, and gives the server's nanoseconds for each.
+func cpuMeter(b *testing.B, server webServer, l layout) func() float64 {
+	const connections, requests = 8, 25
+	m := newMachine(b, server, l)
+	web := m.site.Client.HTTPClient(visitor.addr)
+	web.Transport.(*http.Transport).MaxIdleConnsPerHost = connections
+	req, err := http.NewRequest(http.MethodGet, fmt.Sprintf("http://%s:80/trivial", m.host.IPv4), nil)
 	m.must(err)
-	for child := range strings.FieldsSeq(string(children)) {
-		threads, _ := filepath.Glob("/proc/" + child + "/task/*/schedstat")
-		for _, thread := range threads {
-			text, _ := os.ReadFile(thread) // A thread that has ended counts for nothing.
-			first, _, _ := strings.Cut(string(text), " ")
-			ns, _ := strconv.ParseFloat(first, 64)
-			total += ns
+	req.Header.Set("User-Agent", visitor.agent)
+	return func() float64 {
+		before := m.serverTime()
+		var round sync.WaitGroup
+		for range connections {
+			round.Go(func() {
+				for range requests {
+					resp, err := web.Do(req)
+					if err != nil || resp.StatusCode != http.StatusOK {
+						b.Errorf("the visitor got %v, %v", resp, err)
+						return
+					}
+					_, _ = io.Copy(io.Discard, resp.Body)
+					resp.Body.Close()
+				}
+			})
 		}
+		round.Wait()
+		return float64(m.serverTime()-before) / (connections * requests)
+	}
+}
+
+// serverTime is the nanoseconds for which the web server and its workers have run.
+func (m *machine) serverTime() (total int64) {
+	master := strconv.Itoa(m.server.Process.Pid)
+	workers, err := os.ReadFile("/proc/" + master + "/task/" + master + "/children")
+	m.must(err)
+	for process := range strings.FieldsSeq(master + " " + string(workers)) {
+		pid, err := strconv.Atoi(process)
+		m.must(err)
+		var spent unix.Timespec
+		// This is how clock_getcpuclockid(3) names a process's clock.
+		m.must(unix.ClockGettime(int32(^pid<<3|2), &spent))
+		total += spent.Nano()
 	}
 	return total
 }

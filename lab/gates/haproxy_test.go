@@ -2,7 +2,6 @@ package gates
 
 import (
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -25,9 +24,7 @@ func (m *machine) trustedProxies() string {
 	return fmt.Sprintf("trusted_proxies: [%s]\n", m.proxy)
 }
 
-func (h haproxy) start(m *machine) { h.run(m) }
-
-func (haproxy) run(m *machine) *exec.Cmd {
+func (haproxy) start(m *machine) {
 	var frontend, sections string
 	if m.guarded {
 		// The test has no /etc/haproxy and no user spoofwall.
@@ -65,7 +62,7 @@ frontend site
     default_backend application
 backend application
     server application `+appAddress+"\n"+sections)
-	return m.launch("sh", "-c", `exec "$0" -db -f haproxy.cfg >>access.log`, need.Program(m.t, "haproxy"))
+	m.launch("sh", "-c", `exec "$0" -db -f haproxy.cfg >>access.log`, need.Program(m.t, "haproxy"))
 }
 
 func (haproxy) probes() []probe {

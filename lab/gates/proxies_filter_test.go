@@ -1,7 +1,6 @@
 package gates
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -30,13 +29,11 @@ func TestProxyFilters(t *testing.T) {
 }
 
 // noNeedles gives a server the recipe of a host whose rules ban nobody.
-type noNeedles struct{ runner }
+type noNeedles struct{ webServer }
 
-func (s noNeedles) start(m *machine) { s.run(m) }
-
-func (s noNeedles) run(m *machine) *exec.Cmd {
+func (s noNeedles) start(m *machine) {
 	m.values.Needles = nil
-	return s.runner.run(m)
+	s.webServer.start(m)
 }
 
 func TestProxyFiltersWithNoNeedles(t *testing.T) {

@@ -2,7 +2,6 @@ package gates
 
 import (
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -15,9 +14,7 @@ type traefik struct{}
 
 func (traefik) settings(m *machine) string { return m.trustedProxies() }
 
-func (t traefik) start(m *machine) { t.run(m) }
-
-func (traefik) run(m *machine) *exec.Cmd {
+func (traefik) start(m *machine) {
 	static := "entryPoints:\n  websecure:\n"
 	if m.guarded {
 		static = m.recipe("traefik/static.yml")
@@ -56,12 +53,11 @@ http:
   services:
     application: {loadBalancer: {servers: [{url: "http://`+appAddress+`"}]}}
 `, "'", "`"))
-	cmd := m.launch("traefik", "--configfile=traefik.yml")
+	m.launch("traefik", "--configfile=traefik.yml")
 	rig.Await(m.t, "Traefik has its routers", func() bool {
 		status, _ := m.send(visitor, frontPage)
 		return status == 200
 	})
-	return cmd
 }
 
 func (traefik) probes() []probe {

@@ -49,6 +49,8 @@ type machine struct {
 	dir  string
 	// guarded is false for the machine that has no recipe and no daemon.
 	guarded bool
+	// server is the web server's process, from its latest start.
+	server *exec.Cmd
 	// proxy is the address of the proxy in front, and not valid if there is none.
 	proxy netip.Addr
 	// values are for the recipes of a guarded machine.
@@ -203,7 +205,7 @@ func (m *machine) recipe(name string) string {
 }
 
 // launch starts a web server, and waits until it listens on port 80.
-func (m *machine) launch(program string, args ...string) *exec.Cmd {
+func (m *machine) launch(program string, args ...string) {
 	m.t.Helper()
 	cmd := exec.Command(need.Program(m.t, program), args...)
 	output, err := os.Create(m.path("server.output"))
@@ -228,5 +230,5 @@ func (m *machine) launch(program string, args ...string) *exec.Cmd {
 			return conn.Close()
 		}) == nil
 	})
-	return cmd
+	m.server = cmd
 }
