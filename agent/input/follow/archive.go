@@ -18,9 +18,9 @@ import (
 var errXZ = errors.New(`xz is not supported; unpack it with xzcat and read "-"`)
 
 // unpack returns the text in a compressed stream, and a function that frees the decoder.
-func unpack(from io.Reader, encoding find.Encoding) (text io.Reader, release func()) {
+func unpack(packed io.Reader, encoding find.Encoding) (text io.Reader, release func()) {
 	var err error
-	from, release = bufio.NewReaderSize(from, 32<<10), func() {}
+	from, release := bufio.NewReaderSize(packed, 32<<10), func() {}
 	switch encoding {
 	case find.Gzip:
 		text, err = gzip.NewReader(from)
