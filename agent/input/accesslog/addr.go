@@ -123,7 +123,8 @@ func parseIPv6(b []byte) netip.Addr {
 		if b[i] != ':' || i+1 == len(b) {
 			return netip.Addr{}
 		}
-		if i++; b[i] == ':' && gap < 0 {
+		i++
+		if b[i] == ':' && gap < 0 {
 			gap = n
 			i++
 		}

@@ -151,7 +151,8 @@ func describeAt(line []byte, i int) (end int, part string) {
 	if end, variable := stampAt(line, i); end > i {
 		return end, variable
 	}
-	if _, end = addressAt(line, i); end > i {
+	_, end = addressAt(line, i)
+	if end > i {
 		for hasPrefix(line[end:], ", ") && end+2 < len(line) {
 			_, next := addressAt(line, end+2)
 			if next == end+2 {
@@ -161,10 +162,12 @@ func describeAt(line []byte, i int) (end int, part string) {
 		}
 		return end, otherAddress
 	}
-	if end, _ = requestAt(line, i); end > i {
+	end, _ = requestAt(line, i)
+	if end > i {
 		return end, "$request"
 	}
-	if end = agentAt(line, i); end > i {
+	end = agentAt(line, i)
+	if end > i {
 		return end, agentName
 	}
 	if isDelimiter(line[i]) || labelLength(line[i:]) > 0 {
@@ -175,7 +178,8 @@ func describeAt(line []byte, i int) (end int, part string) {
 	if isURL(line[i:]) || line[i] == '/' {
 		stops = " |"
 	}
-	for end = i; end < len(line) && strings.IndexByte(stops, line[end]) < 0; {
+	end = i
+	for end < len(line) && strings.IndexByte(stops, line[end]) < 0 {
 		end++
 	}
 	word := line[i:end]

@@ -42,7 +42,8 @@ func (c *clock) common(b []byte) (unix int64, n int) {
 	if month%3 != 0 {
 		return 0, 0
 	}
-	if unix, n = timeOfDay(b, 12, b[7:], month/3+1, twoDigits(day), time.Local); n == commonTimeLen && b[20] == ' ' {
+	unix, n = timeOfDay(b, 12, b[7:], month/3+1, twoDigits(day), time.Local)
+	if n == commonTimeLen && b[20] == ' ' {
 		c.stamp, c.minute = stamp, unix-int64(twoDigits(b[18:]))
 	}
 	return unix, n
@@ -95,14 +96,16 @@ func zoneOffset(b []byte) (seconds int64, n int) {
 		return 0, 0
 	}
 	sign, hours := b[n], twoDigits(b[n+1:])
-	if n += 3; b[n] == ':' && len(b) >= n+3 {
+	n += 3
+	if b[n] == ':' && len(b) >= n+3 {
 		n++
 	}
 	minutes := twoDigits(b[n:])
 	if hours > 23 || minutes > 59 {
 		return 0, 0
 	}
-	if seconds = int64(hours*3600 + minutes*60); sign == '-' {
+	seconds = int64(hours*3600 + minutes*60)
+	if sign == '-' {
 		seconds = -seconds
 	}
 	return seconds, n + 2
@@ -110,7 +113,8 @@ func zoneOffset(b []byte) (seconds int64, n int) {
 
 // epochTime reads seconds since 1970, or a finer unit told by its length.
 func epochTime(b []byte) (unix int64, n int) {
-	switch n = skipDigits(b[:min(len(b), 20)], 0); n {
+	n = skipDigits(b[:min(len(b), 20)], 0)
+	switch n {
 	case 10, 13, 16, 19:
 		return wholeNumber(b[:10]), skipFraction(b, n)
 	}

@@ -41,7 +41,8 @@ func (p *Parser) readJSON(l *layout, line []byte, r *Request) fault {
 	var stamp []byte
 	if start == len(line) || line[start] != '{' {
 		var f fault
-		if stamp, start, f = cutCaddyConsole(line); f != noFault {
+		stamp, start, f = cutCaddyConsole(line)
+		if f != noFault {
 			return f
 		}
 		zone = time.UTC
@@ -82,7 +83,10 @@ func (p *Parser) readJSON(l *layout, line []byte, r *Request) fault {
 		if !r.Peer.IsValid() {
 			return emptyPeer
 		}
-	} else if r.Peer = ParseEndpoint(r.raw(rolePeer)); !r.Peer.IsValid() {
+	} else {
+		r.Peer = ParseEndpoint(r.raw(rolePeer))
+	}
+	if !r.Peer.IsValid() {
 		if s.writer == nil && len(r.raw(rolePeer)) == 0 { // escape=json writes nothing for an absent header
 			return emptyPeer
 		}
@@ -151,7 +155,8 @@ func skipSpace(b []byte, i int) int {
 // position after it, or -1 if the JSON is broken.
 
 func (s *jsonScanner) object(line []byte, pos int, node *keyNode, depth int, r *Request) int {
-	if pos = skipSpace(line, pos+1); pos < len(line) && line[pos] == '}' {
+	pos = skipSpace(line, pos+1)
+	if pos < len(line) && line[pos] == '}' {
 		return pos + 1
 	}
 	for pos < len(line) && line[pos] == '"' {
@@ -165,17 +170,20 @@ func (s *jsonScanner) object(line []byte, pos int, node *keyNode, depth int, r *
 			key = s.key
 		}
 		child := node.child(key)
-		if pos = skipSpace(line, end); pos == len(line) || line[pos] != ':' {
+		pos = skipSpace(line, end)
+		if pos == len(line) || line[pos] != ':' {
 			return -1
 		}
 		pos = skipSpace(line, pos+1)
-		if end = s.value(line, pos, child, depth, r); end < 0 {
+		end = s.value(line, pos, child, depth, r)
+		if end < 0 {
 			return -1
 		}
 		if child != nil && line[pos] != '{' {
 			s.record(line, keyStart, pos, end, child, r)
 		}
-		if pos = skipSpace(line, end); pos < len(line) && line[pos] == '}' {
+		pos = skipSpace(line, end)
+		if pos < len(line) && line[pos] == '}' {
 			return pos + 1
 		}
 		if pos == len(line) || line[pos] != ',' {
@@ -207,10 +215,12 @@ func (s *jsonScanner) value(line []byte, pos int, node *keyNode, depth int, r *R
 
 func (s *jsonScanner) array(line []byte, pos, depth int, r *Request) int {
 	for {
-		if pos = s.value(line, skipSpace(line, pos+1), nil, depth, r); pos < 0 {
+		pos = s.value(line, skipSpace(line, pos+1), nil, depth, r)
+		if pos < 0 {
 			return -1
 		}
-		if pos = skipSpace(line, pos); pos < len(line) && line[pos] == ']' {
+		pos = skipSpace(line, pos)
+		if pos < len(line) && line[pos] == ']' {
 			return pos + 1
 		}
 		if pos == len(line) || line[pos] != ',' {
@@ -236,7 +246,8 @@ func (s *jsonScanner) record(line []byte, keyStart, from, to int, node *keyNode,
 	list := line[from] == '[' && node.role == roleForwarded
 	if line[from] == '[' && !list { // of repeated headers, the first counts
 		from = skipSpace(line, from+1)
-		if to = from; line[from] == '"' {
+		to = from
+		if line[from] == '"' {
 			to = s.string(line, from)
 		}
 	}

@@ -72,19 +72,22 @@ func (m *matcher) run(line []byte, first, pos int, r *Request) fault {
 		case shapeAddr:
 			var addr netip.Addr
 			// After a loose field only a real address may count as a reading.
-			if addr, end = scanPeer(line, pos, s); !addr.IsValid() && first > 0 && s.role == rolePeer {
+			addr, end = scanPeer(line, pos, s)
+			if !addr.IsValid() && first > 0 && s.role == rolePeer {
 				return mismatch
 			}
 			if s.role == rolePeer {
 				r.Peer = addr
 			}
 		case shapeUser:
-			if end = m.user(line, pos, s, &steps[i+1]); end < 0 {
+			end = m.user(line, pos, s, &steps[i+1])
+			if end < 0 {
 				return mismatch
 			}
 		case shapeCommonTime, shapeISOTime, shapeEpoch:
 			unix, n := m.time(s.shape, line[pos:])
-			if end += n; n == 0 {
+			end += n
+			if n == 0 {
 				return m.failure(i)
 			}
 			if s.role == roleTime {
@@ -96,7 +99,8 @@ func (m *matcher) run(line []byte, first, pos int, r *Request) fault {
 			end = m.fence(line, pos, fences[m.layout.escape][0])
 		case shapeRequest:
 			var hasProtocol bool
-			if end, hasProtocol = requestAt(line, pos); !hasProtocol {
+			end, hasProtocol = requestAt(line, pos)
+			if !hasProtocol {
 				return m.search(line, i, pos, r)
 			}
 			m.work += end - pos
@@ -191,7 +195,8 @@ func scanPeer(line []byte, pos int, s *step) (addr netip.Addr, end int) {
 	}
 	const longestName = 255
 	limit := min(len(line), pos+longestName)
-	for end = pos; end < limit && line[end] > ' ' && line[end] != '"' && (line[end] != s.stop || s.stop == ':'); {
+	end = pos
+	for end < limit && line[end] > ' ' && line[end] != '"' && (line[end] != s.stop || s.stop == ':') {
 		end++
 	}
 	if s.stop == ':' { // a port follows, and IPv6 may have no brackets
@@ -255,7 +260,8 @@ func (m *matcher) search(line []byte, i, pos int, r *Request) fault {
 		if skip < 0 {
 			break
 		}
-		if end += skip; !s.after.at(line, end) {
+		end += skip
+		if !s.after.at(line, end) {
 			continue
 		}
 		if m.work > 16*len(line)+1<<14 {
@@ -268,7 +274,8 @@ func (m *matcher) search(line []byte, i, pos int, r *Request) fault {
 			return ambiguous
 		case f != noFault:
 		case result != noFault:
-			if result, *r = noFault, try; !s.contested {
+			result, *r = noFault, try
+			if !s.contested {
 				return noFault
 			}
 		case !r.agrees(&try) || r.Unix != try.Unix || r.field[rolePeer] != try.field[rolePeer] || r.field[roleForwarded] != try.field[roleForwarded]:

@@ -172,7 +172,8 @@ func (p *Parser) readProved(proved []candidate, wrapped bool, text []byte, r *Re
 func (p *Parser) readUnproved(line, inner []byte, r *Request) fault {
 	f := p.choose(p.format.given, line, inner, r)
 	if f == mismatch && p.format.fallback {
-		if f = p.readProved(p.guessed, false, line, r); f == mismatch && inner != nil {
+		f = p.readProved(p.guessed, false, line, r)
+		if f == mismatch && inner != nil {
 			f = p.readProved(p.guessed, true, inner, r)
 		}
 	}
@@ -188,7 +189,8 @@ func (p *Parser) readUnproved(line, inner []byte, r *Request) fault {
 		return noFault
 	}
 	if guessing && !p.forked {
-		if f = p.choose(knownLayouts(), line, inner, r); f != mismatch {
+		f = p.choose(knownLayouts(), line, inner, r)
+		if f != mismatch {
 			return f
 		}
 	}

@@ -149,7 +149,8 @@ func TestFork(t *testing.T) {
 func TestUserAgentHint(t *testing.T) {
 	for file, want := range map[string]string{"traefik-clf.log": traefikHint, "traefik-json.log": traefikHint, "caddy-console.log": caddyHint, "nginx-main.log": textHint} {
 		p := newParser(t, Spec{})
-		if mustParse(t, p, sampleLines(t, file)[0]); p.UserAgentHint() != want {
+		mustParse(t, p, sampleLines(t, file)[0])
+		if p.UserAgentHint() != want {
 			t.Errorf("%s: got %q", file, p.UserAgentHint())
 		}
 	}

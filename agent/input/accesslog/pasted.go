@@ -135,7 +135,8 @@ func translateApache(format string) (template string, err error) {
 }
 
 func translateApacheTime(argument string) (template string, ok bool) {
-	switch argument = strftimeShorthand.Replace(argument); {
+	argument = strftimeShorthand.Replace(argument)
+	switch {
 	case argument == "":
 		return "[${time_local}]", true
 	case argument == "sec" || argument == "msec" || argument == "usec" || argument == "%s":

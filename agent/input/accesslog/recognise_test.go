@@ -158,7 +158,8 @@ func TestOneClientChangesNothingForOthers(t *testing.T) {
 		write, attacked, quiet := writer(byNginx, format), newParser(t, Spec{}), newParser(t, Spec{})
 		attack := func() {
 			v := hostileVisit(random)
-			if v.peer = realPeer; random.IntN(3) == 0 {
+			v.peer = realPeer
+			if random.IntN(3) == 0 {
 				v.referer, v.agent = browser, ""
 			}
 			var r Request
@@ -266,7 +267,8 @@ func TestForkAgreesWithOneReader(t *testing.T) {
 			if fork == nil || err != nil {
 				fork = p.Fork()
 			} else if fork.Parse(line, &got) == nil {
-				if compared++; rowOf(&got) != rowOf(&want) || string(got.Host()) != string(want.Host()) {
+				compared++
+				if rowOf(&got) != rowOf(&want) || string(got.Host()) != string(want.Host()) {
 					t.Fatalf("the fork read %q, its parent %q\n%s", rowOf(&got), rowOf(&want), line)
 				}
 			}

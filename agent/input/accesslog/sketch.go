@@ -153,7 +153,8 @@ func (s *sketch) findStamp() {
 			if end == i || seg.quoted && end < seg.to-1 {
 				continue
 			}
-			if s.stamps++; s.stamps == 1 {
+			s.stamps++
+			if s.stamps == 1 {
 				s.stamp = mark{i, end, variable}
 			}
 		}

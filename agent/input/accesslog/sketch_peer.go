@@ -136,7 +136,8 @@ func isProse(b []byte) bool {
 	const mostWords = 10
 	words := 0
 	for word := range bytes.FieldsSeq(b) {
-		if words++; words > mostWords || word[0] == '/' {
+		words++
+		if words > mostWords || word[0] == '/' {
 			return true
 		}
 	}

@@ -84,7 +84,8 @@ func TestHeaderSeen(t *testing.T) {
 		"- " + plain: false, "- - - " + stamp + " " + plain: false, "Jan  2 12:00:00 a b: - - x " + plain: false,
 	} {
 		p := newParser(t, Spec{})
-		if _ = p.Parse([]byte(line), new(Request)); p.HeaderSeen() != want {
+		_ = p.Parse([]byte(line), new(Request))
+		if p.HeaderSeen() != want {
 			t.Errorf("%s: got %t", line, !want)
 		}
 	}

@@ -60,7 +60,8 @@ func (c *container) end(s *stream, last bool) ([]byte, fault) {
 	if len(s.parts) > maxJoined {
 		s.parts, s.overflow = s.parts[:0], true
 	}
-	if s.open = !last; s.open {
+	s.open = !last
+	if s.open {
 		return nil, notRequest
 	}
 	line := bytes.TrimRight(s.parts, "\r\n")
@@ -127,7 +128,8 @@ func cutSyslog(line []byte) []byte {
 		if end == len(line) || line[end] != '>' {
 			return nil
 		}
-		if line = line[end+1:]; bytes.HasPrefix(line, []byte("1 ")) {
+		line = line[end+1:]
+		if bytes.HasPrefix(line, []byte("1 ")) {
 			return cutRFC5424(line)
 		}
 	}
@@ -142,7 +144,8 @@ func cutSyslog(line []byte) []byte {
 	rest, ok := bytes.CutPrefix(line[n:], []byte(" "))
 	for words := 0; ok && words < 2; words++ { // the host name is optional
 		var word []byte
-		if word, rest, ok = bytes.Cut(rest, []byte(" ")); ok && bytes.HasSuffix(word, []byte(":")) {
+		word, rest, ok = bytes.Cut(rest, []byte(" "))
+		if ok && bytes.HasSuffix(word, []byte(":")) {
 			return bytes.TrimLeft(rest, " ")
 		}
 	}

@@ -37,7 +37,8 @@ func (p *Proxies) Client(peer netip.Addr, forwardedFor []byte) (client, proxy ne
 	if !p.Trusts(peer) {
 		return peer, netip.Addr{}
 	}
-	for client = peer; ; {
+	client = peer
+	for {
 		how := p.habitOf(client)
 		if slices.ContainsFunc(how.Customers, func(p netip.Prefix) bool { return p.Contains(client) }) {
 			return client, netip.Addr{}

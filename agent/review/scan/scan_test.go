@@ -45,7 +45,8 @@ func TestScanAgreesWithExplain(t *testing.T) {
 			unparsed++
 		} else if line.Robot != nil {
 			key := line.Client.String() + line.Robot.Name
-			if claims[key]++; claims[key] == 1 {
+			claims[key]++
+			if claims[key] == 1 {
 				firstPath[key] = line.Path
 			}
 		}
