@@ -117,6 +117,9 @@ func realPath(path string) string {
 
 // writers returns the blocks that write a file, or the log that it is a rotated copy of.
 func (s *Survey) writers(file string) []webserver.Writer {
+	if len(s.byPath) == 0 {
+		return nil
+	}
 	abs, _ := filepath.Abs(file)
 	target := realPath(abs)
 	live := find.ParseName(abs).Live
