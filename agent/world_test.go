@@ -218,7 +218,13 @@ func (w *world) start() {
 	p, err := agent.NewPipeline(ctx, agent.PipelineOptions{
 		Inputs: w.inputs(), Ledger: book, CrawlsPath: w.path("crawls"), Filter: w.kernel, DryRun: w.dryRun, Board: board, Log: quiet,
 		Exchange: func(ctx context.Context, network string, _ netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
-			return w.zone.Exchange(ctx, network, query, roundTrip+time.Duration(w.slowness.Load()))
+			// A query takes time to arrive. Else those of the start would race with the test's first change to the zone.
+			const oneWay = time.Microsecond
+			select {
+			case <-time.After(oneWay):
+			case <-ctx.Done():
+			}
+			return w.zone.Exchange(ctx, network, query, roundTrip-oneWay+time.Duration(w.slowness.Load()))
 		},
 	})
 	w.must(err)

@@ -112,7 +112,10 @@ func BenchmarkCompile(b *testing.B) {
 func TestParseDoesNotAllocate(t *testing.T) {
 	for _, s := range servers {
 		lines := ordinaryLines(s, 100)
-		lines = append(lines, []byte(s.write(visit{peer: realPeer, time: noon, host: "example.com", target: "/", agent: "é\\"})), []byte("junk"))
+		lines = append(lines, []byte(s.write(visit{peer: realPeer, time: noon, host: "example.com", target: "/", agent: "é\\"})))
+		if !testing.Short() { // The short run is the race detector's, under which a regular expression loses its buffers.
+			lines = append(lines, []byte("junk"))
+		}
 		p := s.parser(t, !s.guessable)
 		var r Request
 		if n := testing.AllocsPerRun(3, func() {
