@@ -25,10 +25,10 @@ const engineOff = ownFileHeader + `# Turning mod_rewrite on for a host would als
 </Directory>
 `
 
-func (s *server) protectApache(values recipe.Values, front front) {
+func (s *server) protectApache(values recipe.Values) {
 	main := ownFileHeader
-	if len(front.networks) > 0 {
-		s.draft.write(s.own(proxiesFile), front.file("RemoteIPTrustedProxy %s\n")+"RemoteIPHeader X-Forwarded-For\n")
+	if len(s.front.networks) > 0 {
+		s.draft.write(s.own(proxiesFile), s.front.file("RemoteIPTrustedProxy %s\n")+"RemoteIPHeader X-Forwarded-For\n")
 		main += s.loadModule("remoteip") + s.apacheInclude(proxiesFile) + "\n"
 	}
 	everywhere := false

@@ -138,15 +138,23 @@ var (
 	loopbackRule = regexp.MustCompile(`(?i)^(?:require local|(?:allow from|require ip)(?: (?:127\.[\d./]+|::1|localhost))+)$`)
 )
 
+// realIPSetting returns the admin's first directive that has a proxy name the client, or nil.
+func (s *server) realIPSetting() *webserver.Directive {
+	for d := range walk(s.tree) {
+		if !s.isOwn(d) && slices.Contains(realIPDirectives, d.Name) {
+			return d
+		}
+	}
+	return nil
+}
+
 // realIPObstacle says why the server's idea of the client's address must not
 // change, or returns "". Apache takes no loopback address from a header, so its
 // rules for loopback matter only if one of our own proxies may be there. nginx
 // takes any address, and some CDNs let their customers write the header.
 func (s *server) realIPObstacle(loopbackMatters bool) string {
-	for d := range walk(s.tree) {
-		if !s.isOwn(d) && slices.Contains(realIPDirectives, d.Name) {
-			return fmt.Sprintf("%s sets it", d.Pos)
-		}
+	if d := s.realIPSetting(); d != nil {
+		return fmt.Sprintf("%s sets it", d.Pos)
 	}
 	goesByPeer := func(line string) bool {
 		return peerRule.MatchString(line) && (loopbackMatters || !loopbackRule.MatchString(line))

@@ -9,13 +9,13 @@ import (
 	"spoofwall/agent/setup/recipe"
 )
 
-func (s *server) protectNginx(values recipe.Values, front front) {
+func (s *server) protectNginx(values recipe.Values) {
 	for _, name := range []string{"nginx/http.conf", "nginx/server.conf", "nginx/location.conf"} {
 		s.install(name, values)
 	}
-	if len(front.networks) > 0 {
+	if len(s.front.networks) > 0 {
 		// Only the last entry is the proxy's own word, so the search is not recursive.
-		s.draft.write(s.own(proxiesFile), front.file("set_real_ip_from %s;\n")+"real_ip_header X-Forwarded-For;\n")
+		s.draft.write(s.own(proxiesFile), s.front.file("set_real_ip_from %s;\n")+"real_ip_header X-Forwarded-For;\n")
 		s.draft.rewrite(s.own("http.conf"), func(text string) string { return text + "\n" + s.nginxInclude(proxiesFile) + "\n" })
 	}
 	for http := range s.tree.All("http") {

@@ -17,8 +17,8 @@ const (
 
 var trustedKey = regexp.MustCompile(`(?m)^trusted_proxies\+:`)
 
-// configure turns the gate and the ban files on, and has some CDNs trusted.
-func (p *Plan) configure(toTrust []string) (err error) {
+// configure turns on what the recipes rely on, and has some CDNs trusted.
+func (p *Plan) configure(values recipe.Values, toTrust []string) (err error) {
 	var d draft
 	cfg, f := p.machine.Config, d.file(p.machine.configPath())
 	add := func(line string) {
@@ -30,7 +30,7 @@ func (p *Plan) configure(toTrust []string) (err error) {
 	if cfg.Gate == "" {
 		add("gate: " + recipe.DefaultGate)
 	}
-	if cfg.BanFiles == "" {
+	if cfg.BanFiles == "" && values.LooksForBans {
 		add("ban_files: " + recipe.DefaultBanFiles)
 	}
 	slices.Sort(toTrust)

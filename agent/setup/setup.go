@@ -61,6 +61,7 @@ func (p *Plan) notef(format string, args ...any) {
 type server struct {
 	*webserver.Server
 	tree  webserver.Block
+	front front
 	draft draft
 	plan  *Plan
 	// edited are the server's own files that have gained lines, now or earlier.
@@ -110,6 +111,7 @@ func Prepare(m Machine) (*Plan, error) {
 	values := recipe.For(m.Config)
 	values.Program = m.Program
 	logs := m.Config.Plan(m.Config.Survey(nil, true))
+	var servers []*server
 	var toTrust []string
 	for _, view := range logs.Survey.Servers {
 		s, problems := p.newServer(view.Server)
@@ -119,9 +121,12 @@ func Prepare(m Machine) (*Plan, error) {
 		if err := recipe.CheckPath(recipeDir(s.Place)); err != nil {
 			return nil, err
 		}
-		front := s.findFront(logs)
-		s.protect(values, front)
-		toTrust = append(toTrust, front.toTrust...)
+		s.front = s.findFront(logs)
+		servers, toTrust = append(servers, s), append(toTrust, s.front.toTrust...)
+		values.LooksForBans = values.LooksForBans || len(s.front.cdns) > 0 || s.realIPSetting() != nil
+	}
+	for _, s := range servers {
+		s.protect(values)
 		slices.Sort(s.edited)
 		s.draft.write(s.own(editedList), strings.Join(slices.Compact(s.edited), "\n")+"\n")
 		if err := p.takeServer(s); err != nil {
@@ -132,17 +137,17 @@ func Prepare(m Machine) (*Plan, error) {
 	if len(logs.Survey.Servers) == 0 && !others {
 		p.notef("No nginx or Apache was found. If yours is in an unusual place, name it under web_servers in %s. "+
 			`For a server in a container, or another kind, see "spoofwall setup --print".`, m.configPath())
-	} else if err := p.configure(toTrust); err != nil {
+	} else if err := p.configure(values, toTrust); err != nil {
 		return nil, err
 	}
 	return p, p.openLogs(logs)
 }
 
-func (s *server) protect(values recipe.Values, front front) {
+func (s *server) protect(values recipe.Values) {
 	if s.Kind == webserver.Nginx {
-		s.protectNginx(values, front)
+		s.protectNginx(values)
 	} else {
-		s.protectApache(values, front)
+		s.protectApache(values)
 	}
 }
 

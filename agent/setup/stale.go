@@ -80,7 +80,7 @@ func ungatedSites(cfg *config.Config, found *webserver.Server) []health.Warning 
 	if len(problems) > 0 {
 		return nil // They have a warning of their own.
 	}
-	s.protect(recipe.For(cfg), front{})
+	s.protect(recipe.For(cfg))
 	var files []string
 	for path, f := range s.draft.files {
 		if len(f.insertions) > 0 {

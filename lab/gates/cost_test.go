@@ -15,31 +15,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var proxyServers = map[string]webServer{
-	"haproxy": haproxy{}, "caddy": caddy{"caddy"}, "caddy-current": caddy{"caddy-current"}, "traefik": traefik{},
-	"caddy-no-ban-files": noBanFiles{caddy{"caddy"}}, "caddy-current-no-ban-files": noBanFiles{caddy{"caddy-current"}},
-	"traefik-no-ban-files": noBanFiles{traefik{}},
+// onlyFiles has nginx or Apache answer from a tiny file.
+type onlyFiles struct {
+	with func(site string) webServer
+	// realIP takes the proxy's address.
+	site, realIP string
 }
 
-// onlyFiles has a server answer from a tiny file.
-type onlyFiles struct{ webServer }
+func (s onlyFiles) settings(m *machine) string { return s.with("").settings(m) }
+func (onlyFiles) probes() []probe              { return nil }
 
 func (s onlyFiles) start(m *machine) {
 	m.write("www/trivial", "hello\n")
-	s.webServer.start(m)
-	if m.guarded {
-		m.daemon.MustStop() // A visitor never reaches it, and waking it for each log line is not the recipe's cost.
+	if m.proxy.IsValid() {
+		s.site += fmt.Sprintf(s.realIP, m.proxy)
 	}
-}
-
-// noBanFiles gives a server the recipe of a host that leaves its bans to the kernel.
-type noBanFiles struct{ webServer }
-
-func (s noBanFiles) start(m *machine) {
-	if m.guarded {
-		m.values.Config.BanFiles, m.values.Config.Nftables = "", true
-	}
-	s.webServer.start(m)
+	s.with(s.site).start(m)
 }
 
 // BenchmarkVisitor compares the CPU time that a server spends on a visitor's
@@ -47,17 +38,22 @@ func (s noBanFiles) start(m *machine) {
 // the control: its figure is the method's error, and should be near zero.
 func BenchmarkVisitor(b *testing.B) {
 	servers := maps.Clone(proxyServers)
-	servers["nginx"] = onlyFiles{nginxWith("server { listen 80; root DIR/www; keepalive_requests 100000000; }")}
-	servers["apache"] = onlyFiles{apacheWith("")}
+	servers["nginx"] = onlyFiles{func(site string) webServer { return nginxWith(site) },
+		"server { listen 80; root DIR/www; keepalive_requests 100000000; }\n", "set_real_ip_from %s;\nreal_ip_header X-Forwarded-For;\n"}
+	servers["apache"] = onlyFiles{func(site string) webServer { return apacheWith(site) },
+		"", "LoadModule remoteip_module /usr/lib/apache2/modules/mod_remoteip.so\nRemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy %s\n"}
 	for name, server := range servers {
-		b.Run(name, func(b *testing.B) {
-			spent := takeTurns(b,
-				cpuMeter(b, server, layout{unguarded: true}), cpuMeter(b, server, layout{}), cpuMeter(b, server, layout{unguarded: true}))
-			plain, guarded, control := spent[0], spent[1], spent[2]
-			b.ReportMetric(plain, "plain-ns")
-			b.ReportMetric(100*(guarded/plain-1), "%more-CPU")
-			b.ReportMetric(100*(control/plain-1), "%control")
-		})
+		for way, with := range map[string]layout{"direct": {kernel: true}, "behind a proxy": {proxied: true}} {
+			b.Run(name+"/"+way, func(b *testing.B) {
+				without := with
+				without.unguarded = true
+				spent := takeTurns(b, cpuMeter(b, server, without), cpuMeter(b, server, with), cpuMeter(b, server, without))
+				plain, guarded, control := spent[0], spent[1], spent[2]
+				b.ReportMetric(plain, "plain-ns")
+				b.ReportMetric(100*(guarded/plain-1), "%more-CPU")
+				b.ReportMetric(100*(control/plain-1), "%control")
+			})
+		}
 	}
 }
 
@@ -84,11 +80,21 @@ func takeTurns(b *testing.B, meters ...func() float64) []float64 {
 func cpuMeter(b *testing.B, server webServer, l layout) func() float64 {
 	const connections, requests = 8, 25
 	m := newMachine(b, server, l)
+	if m.guarded {
+		m.daemon.MustStop() // A visitor never reaches it, and waking it for each log line is not the recipe's cost.
+	}
+	// Requests are sent as the proxy would send them, which keeps its own work off the core.
 	web := m.site.Client.HTTPClient(visitor.addr)
+	if l.proxied {
+		web = m.entry.HTTPClient(m.proxy)
+	}
 	web.Transport.(*http.Transport).MaxIdleConnsPerHost = connections
 	req, err := http.NewRequest(http.MethodGet, fmt.Sprintf("http://%s:80/trivial", m.host.IPv4), nil)
 	m.must(err)
 	req.Header.Set("User-Agent", visitor.agent)
+	if l.proxied {
+		req.Header.Set("X-Forwarded-For", visitor.addr.String())
+	}
 	return func() float64 {
 		before := m.serverTime()
 		var round sync.WaitGroup

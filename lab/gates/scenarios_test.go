@@ -1,7 +1,10 @@
 package gates
 
 import (
+	"context"
+	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -9,6 +12,7 @@ import (
 	"time"
 
 	"spoofwall/agent/record"
+	"spoofwall/lab"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
@@ -26,6 +30,32 @@ func testServer(t *testing.T, server webServer) {
 			})
 		}
 	}
+	t.Run("bans left to the kernel", func(t *testing.T) {
+		t.Parallel()
+		bansLeftToTheKernel(t, server)
+	})
+}
+
+// With the default settings and no proxy, a recipe looks for no ban's file, and a ban holds all the same.
+func bansLeftToTheKernel(t *testing.T, server webServer) {
+	m := newMachine(t, server, layout{kernel: true})
+	if strings.Contains(m.read("spoofwall.yaml"), "ban_files") {
+		t.Errorf("visitors pay for ban files:\n%s", m.read("spoofwall.yaml"))
+	}
+	for i := range 100 {
+		m.expect(403, impostor(i))
+		m.expect(200, innocent[i%len(innocent)])
+	}
+	rig.Await(t, "a banned address is dropped", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		conn, err := m.site.Client.Dial(ctx, lab.TCP, impostor(0).addr, netip.AddrPortFrom(m.host.IPv4, 80))
+		if err == nil {
+			conn.Close()
+		}
+		return err != nil
+	})
+	m.expect(200, innocent...)
 }
 
 // Nothing here can reload a server: the daemon knows no process of it.

@@ -63,6 +63,8 @@ type machine struct {
 // layout says how a machine is set up.
 type layout struct {
 	unguarded, proxied bool
+	// kernel leaves bans to nftables, as by default. Otherwise every refusal is the web server's.
+	kernel bool
 	// hasty keeps the default gate_timeout, which a loaded machine can exceed.
 	hasty bool
 }
@@ -112,8 +114,10 @@ func (m *machine) startDaemon(server webServer, l layout) {
 	zone.Host(googlebot.addr, "crawl-192-0-2-1.googlebot.com")
 	zone.Host(yandexbot.addr, "192-0-2-2.spider.yandex.com")
 	m.daemon = rig.Install(m.t, m.host, m.dir, zone)
-	// The kernel stays out of it, so that every refusal is the web server's.
-	settings := "logs: [access.log]\nnftables: false\nban_files: bans\n"
+	settings := "logs: [access.log]\n"
+	if !l.kernel {
+		settings += "nftables: false\nban_files: bans\n"
+	}
 	if !l.hasty {
 		settings += "gate_timeout: 10s\n"
 	}

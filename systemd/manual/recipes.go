@@ -24,8 +24,10 @@ func writeRecipes(dir string) error {
 	if err != nil {
 		return err
 	}
+	values := recipe.For(cfg)
+	values.LooksForBans = true // They must do behind a proxy too.
 	for _, name := range recipe.Names() {
-		text, err := recipe.Render(name, recipe.For(cfg))
+		text, err := recipe.Render(name, values)
 		if err != nil {
 			return err
 		}

@@ -76,9 +76,3 @@ func letterCases(text string) (spellings []string) {
 	}
 	return spellings
 }
-
-// LooksForBans reports whether Caddy and Traefik look for a ban's file on every request.
-// That is their dearest step, and needless where the kernel drops a banned client.
-func (v Values) LooksForBans() bool {
-	return v.Config.BanFiles != "" || !v.Config.Nftables || len(v.Config.TrustedProxies) > 0
-}

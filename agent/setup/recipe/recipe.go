@@ -37,6 +37,9 @@ type Values struct {
 	// Gate is a socket's path, or HOST:PORT.
 	Gate     string
 	BanFiles string
+	// LooksForBans has a server look for a ban's file on every request. That is a
+	// recipe's dearest step, and needless where the kernel drops a banned client.
+	LooksForBans bool
 	// Program is the path of spoofwall.
 	Program string
 	// Patience is how long a server waits for the gate: a little longer than the gate waits for DNS.
@@ -58,7 +61,8 @@ func For(cfg *config.Config) Values {
 	}
 	set, _ := crawlers.IPSet() // Only invalid prefixes fail.
 	return Values{Config: cfg, Needles: cfg.Rules.BanningNeedles(), Gate: cmp.Or(cfg.Gate, DefaultGate), BanFiles: cmp.Or(cfg.BanFiles, DefaultBanFiles),
-		Program: DefaultProgram, Patience: cfg.GateTimeout + 50*time.Millisecond, Crawlers: set.Prefixes()}
+		LooksForBans: cfg.BanFiles != "" || !cfg.Nftables || len(cfg.TrustedProxies) > 0,
+		Program:      DefaultProgram, Patience: cfg.GateTimeout + 50*time.Millisecond, Crawlers: set.Prefixes()}
 }
 
 // GateIsSocket reports whether Gate is a path.
