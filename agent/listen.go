@@ -43,7 +43,8 @@ func (d *Daemon) listen(cfg *config.Config, at place) error {
 		if err != nil {
 			return err
 		}
-		d.serve(listener, d.gate, gate.Limits)
+		d.onClose(func() { listener.Close() })
+		d.servers = append(d.servers, func(ctx context.Context) error { return d.gate.Run(ctx, listener) })
 	}
 	if cfg.GateSPOE != "" {
 		listener, err := serve.Listen(cfg.GateSPOE, "gate_spoe")

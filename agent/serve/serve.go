@@ -1,4 +1,4 @@
-// Package serve runs the daemon's HTTP servers within limits, so that no client
+// Package serve runs the daemon's servers within limits, so that no client
 // can take much of its memory or keep another client out.
 package serve
 
@@ -19,12 +19,11 @@ type Limits struct {
 	// kept the server waiting longest.
 	Connections int
 	// Header and Body are sizes of a request, in bytes. Past them the answer is 431 or 413.
-	// With no Body, the handler reads none.
 	Header, Body int
 	// Request is how long a request may take to arrive, and Idle how long a
 	// connection is kept for the next.
 	Request, Idle time.Duration
-	// Work is how long a handler has until its context ends, unless it keeps its own time.
+	// Work is how long a handler has until its context ends.
 	Work time.Duration
 	// Stall is how long a client may leave a part of the answer unread. An answer
 	// that is being read may take any time.
@@ -67,7 +66,7 @@ func limited(handler http.Handler, room *room, limits Limits) http.Handler {
 		if room.full() {
 			w.Header().Set("Connection", "close") // Busy clients take turns.
 		}
-		if r.Body != http.NoBody && limits.Body > 0 {
+		if r.Body != http.NoBody {
 			body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limits.Body)))
 			if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 				http.Error(w, fmt.Sprintf("the request is over %d bytes", limits.Body), http.StatusRequestEntityTooLarge)
@@ -80,11 +79,8 @@ func limited(handler http.Handler, room *room, limits Limits) http.Handler {
 		c := r.Context().Value(connKey{}).(*conn)
 		c.stopWaiting()
 		defer c.startWaiting()
-		if limits.Work > 0 {
-			ctx, cancel := context.WithTimeout(r.Context(), limits.Work)
-			defer cancel()
-			r = r.WithContext(ctx)
-		}
-		handler.ServeHTTP(w, r)
+		ctx, cancel := context.WithTimeout(r.Context(), limits.Work)
+		defer cancel()
+		handler.ServeHTTP(w, r.WithContext(ctx))
 	})
 }

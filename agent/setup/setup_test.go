@@ -179,6 +179,27 @@ func TestACDNIsBelievedByTheServerOrElseBySpoofwall(t *testing.T) {
 	}
 }
 
+func TestBanFilesComeWithAProxy(t *testing.T) {
+	for name, addProxy := range map[string]func(host){
+		"a CDN in the log":         host.visitsThroughCloudflare,
+		"the server's own real_ip": func(h host) { h.write("site", "set_real_ip_from 10.0.0.5;\n"+h.read("site")) },
+		"trusted_proxies":          func(h host) { h.write("spoofwall.yaml", h.read("spoofwall.yaml")+"trusted_proxies: [10.0.0.5]\n") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t, plainSite)
+			expectBanFiles := func(want bool) {
+				t.Helper()
+				h.do(Prepare)
+				h.contains(h.read("spoofwall.yaml"), want, "ban_files: /run/spoofwall/bans")
+				h.contains(h.read("spoofwall/server.conf"), want, "if (-f /run/spoofwall/bans/")
+			}
+			expectBanFiles(false)
+			addProxy(h)
+			expectBanFiles(true)
+		})
+	}
+}
+
 func TestAGeneratedFileIsNamedAndLeftAlone(t *testing.T) {
 	h := newHost(t, "# DO NOT MODIFY THIS FILE\n"+plainSite)
 	notes := strings.Join(h.do(Prepare).Notes, "\n")

@@ -4,8 +4,6 @@ package gate
 
 import (
 	"context"
-	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -61,20 +59,3 @@ type Counts struct {
 
 // Counts returns them.
 func (g *Gate) Counts() Counts { return Counts{g.served.Load(), g.refused.Load(), g.late.Load()} }
-
-// identities are ready header values, so that an answer allocates none.
-var identities = [...][]string{
-	record.Unknown: {record.Unknown.String()}, record.Genuine: {record.Genuine.String()}, record.Impostor: {record.Impostor.String()},
-}
-
-// ServeHTTP answers with an empty 403 or 200, whatever it is sent, since most
-// callers pass any other status on to their visitor.
-func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	answer := g.Ask(r.Context(), Question{ForwardedFor: strings.Join(r.Header["X-Forwarded-For"], ","),
-		UserAgent: r.UserAgent(), Host: r.Header.Get("X-Forwarded-Host")})
-	w.Header()["Spoofwall-Identity"] = identities[answer.Identity]
-	w.Header()["Date"] = nil
-	if answer.Refuse {
-		w.WriteHeader(http.StatusForbidden)
-	}
-}

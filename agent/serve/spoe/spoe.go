@@ -8,9 +8,11 @@
 package spoe
 
 import (
+	"bufio"
 	"context"
 	"encoding/binary"
 	"errors"
+	"io"
 	"net"
 	"slices"
 	"strings"
@@ -37,17 +39,36 @@ const whole = 1
 
 // Run answers HAProxy until ctx ends, and closes the listener.
 func Run(ctx context.Context, listener net.Listener, g gate.Decider) error {
-	return serve.RunFrames(ctx, listener, func(ctx context.Context, frame []byte) ([]byte, bool) {
+	answer := func(ctx context.Context, frame []byte) ([]byte, bool) {
 		r, err := decode(frame)
 		switch {
 		case err == nil && r.kind == haproxyHello:
-			return r.reply(agentHello, greeting(r.frameSize)), false
+			return withLength(r.reply(agentHello, greeting(r.frameSize))), false
 		case err == nil && r.kind == notify:
-			return r.reply(ack, actions(g.Ask(ctx, r.question))), false
+			return withLength(r.reply(ack, actions(g.Ask(ctx, r.question)))), false
 		default: // HAProxy is leaving, or this is not HAProxy.
 			return nil, true
 		}
-	}, gate.Limits)
+	}
+	return serve.Dialogue[[]byte]{Read: readFrame, Answer: answer}.Run(ctx, listener, gate.Limits)
+}
+
+func withLength(frame []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...)
+}
+
+// readFrame reads the bytes that follow their length.
+func readFrame(in *bufio.Reader) ([]byte, error) {
+	var length uint32
+	if err := binary.Read(in, binary.BigEndian, &length); err != nil {
+		return nil, err
+	}
+	if length > uint32(gate.Limits.Header) {
+		return nil, errors.New("the frame is too long")
+	}
+	frame := make([]byte, length)
+	_, err := io.ReadFull(in, frame)
+	return frame, err
 }
 
 // request is a frame from HAProxy.

@@ -1,0 +1,42 @@
+package gate
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"spoofwall/agent/serve"
+)
+
+// Run answers questions in HTTP until ctx ends. The answer is an empty 403 or 200,
+// whatever is sent, since most callers pass any other status on to their visitor.
+// An http.Server would give 400 or 431 to some, and takes longer over each.
+func (g *Gate) Run(ctx context.Context, listener net.Listener) error {
+	return serve.Dialogue[*http.Request]{Read: readRequest, Answer: g.answer}.Run(ctx, listener, Limits)
+}
+
+// readRequest takes what it cannot read for a last question that names no client.
+func readRequest(in *bufio.Reader) (*http.Request, error) {
+	if r, err := http.ReadRequest(in); err == nil {
+		return r, nil
+	}
+	return &http.Request{Close: true}, nil
+}
+
+func (g *Gate) answer(ctx context.Context, r *http.Request) (response []byte, last bool) {
+	answer := g.Ask(ctx, Question{ForwardedFor: strings.Join(r.Header["X-Forwarded-For"], ","),
+		UserAgent: r.UserAgent(), Host: r.Header.Get("X-Forwarded-Host")})
+	status, connection := "200 OK", "keep-alive"
+	if answer.Refuse {
+		status = "403 Forbidden"
+	}
+	// A body is not waited for, since a caller may pass on a visitor's Content-Length alone.
+	last = r.Close || r.ContentLength != 0
+	if last {
+		connection = "close"
+	}
+	return fmt.Appendf(nil, "HTTP/1.1 %s\r\nSpoofwall-Identity: %s\r\nContent-Length: 0\r\nConnection: %s\r\n\r\n", status, answer.Identity, connection), last
+}
