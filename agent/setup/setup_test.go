@@ -183,7 +183,7 @@ func TestBanFilesComeWithAProxy(t *testing.T) {
 	for name, addProxy := range map[string]func(host){
 		"a CDN in the log":         host.visitsThroughCloudflare,
 		"the server's own real_ip": func(h host) { h.write("site", "set_real_ip_from 10.0.0.5;\n"+h.read("site")) },
-		"trusted_proxies":          func(h host) { h.write("spoofwall.yaml", h.read("spoofwall.yaml")+"trusted_proxies: [10.0.0.5]\n") },
+		"trusted_proxies":          func(h host) { h.write("spoofwall.yaml", h.read("spoofwall.yaml")+"\ntrusted_proxies: [10.0.0.5]\n") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t, plainSite)

@@ -119,7 +119,7 @@ func gate() {
 		times = append(times, timed(question(impostor(2000+i)), true))
 	}
 	row("a new verdict", "%s", round(percentile(times, 50)))
-	reportLatency(times)
+	a.reportLatency(times)
 }
 
 // askAlways keeps the gate under load until ctx ends, and ends the run if it

@@ -11,8 +11,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/miekg/dns"
+
 	"spoofwall/agent/cases"
 	"spoofwall/agent/serve/control"
+	"spoofwall/lab"
 	"spoofwall/lab/fakedns"
 	"spoofwall/lab/rig"
 )
@@ -91,8 +94,19 @@ func (a *arena) lineToDrop(n int) (times []time.Duration) {
 	return times
 }
 
-func reportLatency(times []time.Duration) {
-	row("", "DNS's %s, plus %s at the median and %s at p99", dnsDelay, round(percentile(times, 50)-dnsDelay), round(percentile(times, 99)-dnsDelay))
+// reportLatency takes off the time of a bare query, which is a little over the delay that DNS was given.
+func (a *arena) reportLatency(times []time.Duration) {
+	loopback := netip.MustParseAddr("127.0.0.1")
+	conn := &dns.Conn{Conn: try(a.Host.Dial(context.Background(), lab.UDP, loopback, netip.AddrPortFrom(loopback, 53)))}
+	defer conn.Close()
+	var queries []time.Duration
+	for i := range 51 {
+		_, took, err := new(dns.Client).ExchangeWithConn(new(dns.Msg).SetQuestion(try(dns.ReverseAddr(impostor(i).String())), dns.TypePTR), conn)
+		must(err)
+		queries = append(queries, took)
+	}
+	bare := percentile(queries, 50)
+	row("", "DNS's %s, plus %s at the median and %s at p99", round(bare), round(percentile(times, 50)-bare), round(percentile(times, 99)-bare))
 }
 
 func latency() {
@@ -105,7 +119,7 @@ func latency() {
 		times := a.lineToDrop(n)
 		r.add(a, "log line to drop", percentile(times, 50), true)
 		if t.name == spoofwall.name {
-			reportLatency(times)
+			a.reportLatency(times)
 		}
 		a.close()
 	}
@@ -196,7 +210,7 @@ func million() {
 	a.zone.Delay(dnsDelay)
 	times := a.lineToDrop(500)
 	row("then log line to drop", "%s", round(percentile(times, 50)))
-	reportLatency(times)
+	a.reportLatency(times)
 	row("most memory", "%.0f MiB", mib(a.Process().Pid, "VmHWM"))
 	row("restart with 1,000,000 bans", "%s, %.0f MiB", round(a.restart(n)), mib(a.Process().Pid, "VmHWM"))
 }
