@@ -31,6 +31,12 @@ func (s *siteTraffic) recent(needs int64) recent {
 	return r
 }
 
+// atBest costs nothing to get, and is for ruling out. It counts only the last day's requests
+// against a site, out of all that it has had. So what fails here fails for the recent ones too.
+func (s *siteTraffic) atBest() recent {
+	return recent{runs: s.runs, since: max(s.latest(), day) - day, total: s.requests}
+}
+
 // weight is how many requests a run counts for.
 func (r recent) weight(one *run) int64 {
 	if one.hour < r.since {
@@ -53,6 +59,18 @@ func (r recent) mostly(enough func(part, total int64) bool, fits func(*run) bool
 		}
 	}
 	return enough(part, r.total)
+}
+
+// mayHaveLeader is false on most sites after a few runs. Of two runs from different
+// addresses, at least the smaller is not the leader's.
+func (r recent) mayHaveLeader() bool {
+	part := r.total
+	for i := 1; i < len(r.runs) && nearlyAll(part, r.total); i += 2 {
+		if one, other := &r.runs[i-1], &r.runs[i]; one.addr != other.addr {
+			part -= min(r.weight(one), r.weight(other))
+		}
+	}
+	return nearlyAll(part, r.total)
 }
 
 // leader returns the address that carries nearly all requests, if there is one.

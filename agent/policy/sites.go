@@ -167,7 +167,11 @@ func (s *siteTraffic) latest() record.Hour { return s.runs[s.newest].hour }
 // findLeaders is put off until someone asks, which keeps it off the per-line path.
 func (t *siteTable) findLeaders() {
 	for _, s := range t.changed {
-		t.setLeader(s, s.recent(leaderNeeds).leader())
+		var leader netip.Addr
+		if s.atBest().mayHaveLeader() {
+			leader = s.recent(leaderNeeds).leader()
+		}
+		t.setLeader(s, leader)
 		s.changed = false
 	}
 	clear(t.changed)
@@ -179,9 +183,7 @@ func (s *siteTraffic) isLedBy(addr netip.Addr) bool {
 	if !s.changed {
 		return addr.IsValid() && addr == s.leader
 	}
-	// A few runs show that others made over a tenth of all requests, and did so within the last day.
-	atBest := recent{runs: s.runs, since: max(s.latest(), day) - day, total: s.requests}
-	return atBest.mostly(nearlyAll, func(r *run) bool { return r.addr == addr }) && addr.IsValid() && addr == s.recent(leaderNeeds).leader()
+	return s.atBest().mostly(nearlyAll, func(r *run) bool { return r.addr == addr }) && addr.IsValid() && addr == s.recent(leaderNeeds).leader()
 }
 
 func (t *siteTable) setLeader(s *siteTraffic, leader netip.Addr) {

@@ -145,9 +145,12 @@ func (e *entry) holdsAny(now stamp) bool {
 // add reports whether the entry has changed.
 func (e *entry) add(value stamp) bool {
 	for i, s := range e.stamps {
+		if s == value {
+			return false // Writing it again would take the entry out of the other core's cache.
+		}
 		if s.sameValue(value) {
 			e.stamps[i] = value
-			return s != value
+			return true
 		}
 	}
 	oldest := 0

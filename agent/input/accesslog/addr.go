@@ -100,8 +100,13 @@ func parseIPv6(b []byte) netip.Addr {
 	}
 	for i < len(b) {
 		group, from := 0, i
-		for ; i < len(b) && i-from < 4 && hexDigit(b[i]) >= 0; i++ {
-			group = group<<4 | hexDigit(b[i])
+		for _, c := range b[i:min(i+4, len(b))] {
+			digit := hexDigit(c)
+			if digit < 0 {
+				break
+			}
+			group = group<<4 | digit
+			i++
 		}
 		if i == from || n == len(ip) {
 			return netip.Addr{}

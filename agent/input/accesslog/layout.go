@@ -70,6 +70,7 @@ const (
 // layout is a compiled format: steps for a text line, or keys for a JSON one.
 type layout struct {
 	traits
+	shortcut
 	head           literal
 	steps          []step
 	keys           *keyNode

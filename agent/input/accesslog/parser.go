@@ -3,7 +3,6 @@ package accesslog
 import (
 	"bytes"
 	"cmp"
-	"net/netip"
 	"slices"
 )
 
@@ -41,6 +40,10 @@ type Parser struct {
 func (p *Parser) Parse(line []byte, r *Request) error {
 	if n := len(line); n > 0 && line[n-1] == '\r' {
 		line = line[:n-1]
+	}
+	if p.readByShortcut(line, r) {
+		p.finish(r)
+		return nil
 	}
 	if len(line) > 0 && (line[0] == 0xEF || line[0] == 0) {
 		// NULs are what copytruncate leaves before a writer that does not append.
@@ -212,9 +215,7 @@ func (p *Parser) readUnproved(line, inner []byte, r *Request) fault {
 
 // read applies one layout to a line.
 func (p *Parser) read(l *layout, line []byte, r *Request) fault {
-	clear(r.field[:])
-	r.Peer, r.Unix, r.line, r.forwardedList = netip.Addr{}, 0, line, false
-	r.escape, r.hasForwarded, r.hostAmongWords = l.escape, l.forwarded, l.hostAmongWords
+	r.begin(l, line)
 	if l.keys != nil {
 		return p.readJSON(l, line, r)
 	}

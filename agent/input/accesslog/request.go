@@ -43,6 +43,13 @@ type Request struct {
 	hostAmongWords bool
 }
 
+// begin empties r for a line that a layout is to read.
+func (r *Request) begin(l *layout, line []byte) {
+	clear(r.field[:])
+	r.Peer, r.Unix, r.line, r.forwardedList = netip.Addr{}, 0, line, false
+	r.escape, r.hasForwarded, r.hostAmongWords = l.escape, l.forwarded, l.hostAmongWords
+}
+
 func (r *Request) raw(of role) []byte { return r.line[r.field[of].from:r.field[of].to] }
 
 // text returns a field with the server's escaping undone.

@@ -188,6 +188,7 @@ func compileTemplate(template string, t traits) (*layout, error) {
 	for i := range fields {
 		l.steps = append(l.steps, newStep(fields[i:], t.escape))
 	}
+	l.shortcut = shortcutFor(l)
 	return l, nil
 }
 

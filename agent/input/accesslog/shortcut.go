@@ -1,0 +1,120 @@
+package accesslog
+
+import (
+	"bytes"
+	"math/bits"
+	"slices"
+)
+
+// Most logs are in the combined format, perhaps with a host before it or more
+// fields after it. The shortcut reads their ordinary lines in half the matcher's
+// time. It refuses nothing: a line that it cannot read goes the usual way.
+
+// combinedSteps are those of the combined format, from the address to the Referer.
+var combinedSteps = []step{
+	{shape: shapeAddr, role: rolePeer, stop: ' ', after: newLiteral(` - `)},
+	{shape: shapeUser, stop: ' ', after: newLiteral(` [`)},
+	{shape: shapeCommonTime, role: roleTime, stop: ']', after: newLiteral(`] "`)},
+	{shape: shapeFenced, role: roleTarget, stop: '"', after: newLiteral(`" `)},
+	{shape: shapeNumber, role: roleStatus, stop: ' ', after: newLiteral(` `)},
+	{shape: shapeNumber, role: roleBytes, stop: ' ', after: newLiteral(` "`)},
+	{shape: shapeFenced, stop: '"', after: newLiteral(`" "`)},
+}
+
+// shortcut says where a layout has the combinedSteps.
+type shortcut struct {
+	hostFirst bool
+	agentStep int // the one that follows them, or 0 if the layout has no shortcut
+}
+
+func shortcutFor(l *layout) shortcut {
+	first := 0
+	if s := l.steps[0]; s.shape == shapeWord && s.role == roleHost && s.after.text == " " {
+		first = 1
+	}
+	agentStep := first + len(combinedSteps)
+	if l.head.text != "" || l.refusal != noFault || l.bareAgent || agentStep >= len(l.steps) || !slices.Equal(l.steps[first:agentStep], combinedSteps) {
+		return shortcut{}
+	}
+	if s := l.steps[agentStep]; s.shape != shapeFenced || s.role != roleAgent || s.stop != '"' || s.fenceAt != 0 {
+		return shortcut{}
+	}
+	return shortcut{first == 1, agentStep}
+}
+
+// readByShortcut reports whether it has read a line, as Parse would have.
+func (p *Parser) readByShortcut(line []byte, r *Request) bool {
+	// The layout that read the last line must be the first that this one would meet.
+	l, proved := p.leader.layout, p.proved()
+	if len(proved) == 0 || proved[0] != (candidate{l, false}) || l.agentStep == 0 || p.torn || p.namesSeen {
+		return false
+	}
+	r.begin(l, line)
+	m := &p.matcher
+	m.layout, m.work = l, 0
+	end := m.combined(line, r)
+	if end < 0 {
+		return false
+	}
+	after := &l.steps[l.agentStep].after
+	switch next := end + len(after.text); {
+	case next == len(line) && l.agentStep == len(l.steps)-1 && len(after.text) == 1 && l.tail != tailRequired:
+	case !after.at(line, end) || m.run(line, l.agentStep+1, next, r) != noFault:
+		return false
+	}
+	return !l.sketched || hasPrefix(r.raw(roleAgent), browserStart) || !doubts(r)
+}
+
+// combined reads a line with no user name up to the quote that ends its User-Agent,
+// and returns where that is, or -1.
+func (m *matcher) combined(line []byte, r *Request) int {
+	pos := 0
+	if m.layout.hostFirst {
+		pos = plainLen(line, ' ') + 1
+		if !hasPrefix(line[pos-1:], " ") || !isLetter(line[0]) && !isDigit(line[0]) {
+			return -1
+		}
+		r.field[roleHost] = spanOf(0, pos-1)
+	}
+	peer, end := scanPeer(line, pos, &combinedSteps[0])
+	const timeAt, requestAt = len(` - - [`), len(` - - [02/Jan/2006:15:04:05 -0700] "`)
+	rest := line[end:]
+	if !peer.IsValid() || len(rest) < requestAt || !hasPrefix(rest, ` - - [`) || rest[timeAt+11] != ':' || !hasPrefix(rest[timeAt+commonTimeLen:], `] "`) {
+		return -1
+	}
+	unix, n := m.clock.common(rest[timeAt:])
+	r.Peer, r.Unix = peer, unix
+	r.field[rolePeer], r.field[roleTime] = spanOf(pos, end), spanOf(end+timeAt, end+timeAt+n)
+
+	pos = end + requestAt
+	end = pos + bytes.IndexByte(line[pos:], '"')
+	rest = line[end:]
+	const statusAt, sizeAt = len(`" `), len(`" 200 `)
+	if n != commonTimeLen || !isBareQuote(line, pos, end) || len(rest) < sizeAt+8 || rest[1] != ' ' || rest[sizeAt-1] != ' ' || nonDigits(rest[statusAt:])&0b111 != 0 {
+		return -1
+	}
+	n = bits.TrailingZeros8(uint8(nonDigits(rest[sizeAt:])))
+	if rest[sizeAt] == '-' { // Apache's empty body
+		n = 1
+	}
+	if !hasPrefix(rest[sizeAt+n:], ` "`) {
+		return -1
+	}
+	r.field[roleTarget], r.field[roleStatus], r.field[roleBytes] = spanOf(pos, end), spanOf(end+statusAt, end+statusAt+3), spanOf(end+sizeAt, end+sizeAt+n)
+
+	pos = end + sizeAt + n + len(` "`)
+	end = pos + bytes.IndexByte(line[pos:], '"')
+	if !isBareQuote(line, pos, end) || !hasPrefix(line[end:], `" "`) {
+		return -1
+	}
+	pos = end + len(`" "`)
+	end = pos + bytes.IndexByte(line[pos:], '"')
+	if !isBareQuote(line, pos, end) {
+		return -1
+	}
+	r.field[roleAgent] = spanOf(pos, end)
+	return end
+}
+
+// isBareQuote reports whether a search from pos has found a quote, with no backslash before it.
+func isBareQuote(line []byte, pos, found int) bool { return found >= pos && line[found-1] != '\\' }

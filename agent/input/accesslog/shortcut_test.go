@@ -1,0 +1,89 @@
+package accesslog
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// withoutShortcuts returns a parser in the same state, whose layouts have none.
+func withoutShortcuts(p *Parser) *Parser {
+	plain := *p
+	plain.given, plain.guessed, plain.shapes = slices.Clone(p.given), slices.Clone(p.guessed), nil
+	for _, s := range p.shapes {
+		plain.shapes = append(plain.shapes, new(*s))
+	}
+	if proved := plain.proved(); len(proved) > 0 {
+		proved[0].layout = new(*proved[0].layout)
+		proved[0].shortcut = shortcut{}
+	}
+	return &plain
+}
+
+// damage changes, drops or adds a few bytes, or cuts the line short.
+func damage(random *rand.Rand, line []byte) []byte {
+	const marks = "\"\\ -[]:.0{\r\x00\xef"
+	for range random.IntN(3) {
+		at, mark := random.IntN(len(line)), marks[random.IntN(len(marks))]
+		switch random.IntN(7) {
+		case 0, 1:
+			line[at] = mark
+		case 2, 3:
+			line = slices.Insert(line, at+random.IntN(2), mark)
+		case 4, 5:
+			if len(line) > 1 {
+				line = slices.Delete(line, at, at+1)
+			}
+		case 6:
+			line = line[:at+1]
+		}
+	}
+	return line
+}
+
+func TestTheShortcutReadsAsTheMatcherDoes(t *testing.T) {
+	reading := func(p *Parser, line []byte) string {
+		var r Request
+		err := p.Parse(line, &r)
+		r.field[unused] = span{}
+		return fmt.Sprint(err, r, p.Name(), p.torn, p.namesSeen, p.headerSeen)
+	}
+	taken := map[string]int{}
+	for _, s := range servers {
+		for _, pinned := range []bool{true, false} {
+			random, settled := rand.New(rand.NewPCG(5, 6)), s.parser(t, pinned)
+			ordinary := ordinaryLines(s, 4*peersToSettle)
+			for _, line := range ordinary {
+				reading(settled, line)
+			}
+			if proved := settled.proved(); len(proved) == 0 || proved[0].agentStep == 0 {
+				continue
+			}
+			for range 1000 {
+				fast, plain := withoutShortcuts(settled), withoutShortcuts(settled)
+				fast.proved()[0] = settled.proved()[0]
+				for range 4 {
+					line := slices.Clone(ordinary[random.IntN(len(ordinary))])
+					if random.IntN(3) == 0 {
+						v := hostileVisit(random)
+						v.user = []string{"", v.user}[random.IntN(2)]
+						line = []byte(s.write(v))
+					}
+					line = damage(random, line)
+					if new(*fast).readByShortcut(line, new(Request)) {
+						taken[s.name]++
+					}
+					if got, want := reading(fast, line), reading(plain, line); got != want {
+						t.Fatalf("%s: %q\n got %s\nwant %s", s.name, line, got, want)
+					}
+				}
+			}
+		}
+	}
+	for _, name := range []string{"combined", "main", "apache", "vhost", "extra-fields"} {
+		if taken[name] < 1000 {
+			t.Errorf("%s: only %d lines took the shortcut", name, taken[name])
+		}
+	}
+}
