@@ -41,12 +41,13 @@ type Request struct {
 	forwardedList  bool // the field is a JSON array
 	hasForwarded   bool
 	hostAmongWords bool
+	byShortcut     bool
 }
 
 // begin empties r for a line that a layout is to read.
 func (r *Request) begin(l *layout, line []byte) {
 	clear(r.field[:])
-	r.Peer, r.Unix, r.line, r.forwardedList = netip.Addr{}, 0, line, false
+	r.Peer, r.Unix, r.line, r.forwardedList, r.byShortcut = netip.Addr{}, 0, line, false, false
 	r.escape, r.hasForwarded, r.hostAmongWords = l.escape, l.forwarded, l.hostAmongWords
 }
 

@@ -42,13 +42,19 @@ func shortcutFor(l *layout) shortcut {
 	return shortcut{first == 1, agentStep}
 }
 
+// mayShortcut reports whether the layout that read the last line has a shortcut,
+// and is the first that the next line would meet.
+func (p *Parser) mayShortcut() bool {
+	l, proved := p.leader.layout, p.proved()
+	return len(proved) > 0 && proved[0] == p.leader && !p.leader.wrapped && l.agentStep > 0 && !p.torn && !p.namesSeen
+}
+
 // readByShortcut reports whether it has read a line, as Parse would have.
 func (p *Parser) readByShortcut(line []byte, r *Request) bool {
-	// The layout that read the last line must be the first that this one would meet.
-	l, proved := p.leader.layout, p.proved()
-	if len(proved) == 0 || proved[0] != (candidate{l, false}) || l.agentStep == 0 || p.torn || p.namesSeen {
+	if !p.mayShortcut() {
 		return false
 	}
+	l := p.leader.layout
 	r.begin(l, line)
 	m := &p.matcher
 	m.layout, m.work = l, 0
@@ -62,7 +68,8 @@ func (p *Parser) readByShortcut(line []byte, r *Request) bool {
 	case !after.at(line, end) || m.run(line, l.agentStep+1, next, r) != noFault:
 		return false
 	}
-	return !l.sketched || hasPrefix(r.raw(roleAgent), browserStart) || !doubts(r)
+	r.byShortcut = !l.sketched || hasPrefix(r.raw(roleAgent), browserStart) || !doubts(r)
+	return r.byShortcut
 }
 
 // combined reads a line with no user name up to the quote that ends its User-Agent,

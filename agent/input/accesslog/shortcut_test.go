@@ -46,7 +46,7 @@ func TestTheShortcutReadsAsTheMatcherDoes(t *testing.T) {
 	reading := func(p *Parser, line []byte) string {
 		var r Request
 		err := p.Parse(line, &r)
-		r.field[unused] = span{}
+		r.field[unused], r.byShortcut = span{}, false
 		return fmt.Sprint(err, r, p.Name(), p.torn, p.namesSeen, p.headerSeen)
 	}
 	taken := map[string]int{}

@@ -21,8 +21,7 @@ type memo struct {
 	robots []*rules.Robot // by kind, from firstRobot on
 	sites  [1 << 12]site
 
-	rules   *rules.Set
-	touched uint64 // keeps the compiler from dropping the reads in fetch
+	rules *rules.Set
 }
 
 // kind is what a User-Agent is: one of these, or a later robot.
@@ -59,14 +58,6 @@ func (m *memo) forgetAgents() {
 		clear(m.agents[:])
 	}
 	m.robots = nil
-}
-
-// fetch brings the buckets of some User-Agents into the cache. Nearly each is a
-// miss, and touched in a row they cost little more than one does.
-func (m *memo) fetch(hashes []uint64) {
-	for _, hash := range hashes {
-		m.touched += m.agents[hash%uint64(len(m.agents))][0]
-	}
 }
 
 // agent returns what a User-Agent is.

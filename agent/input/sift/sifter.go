@@ -5,7 +5,6 @@ package sift
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"net/netip"
 	"slices"
 
@@ -14,11 +13,7 @@ import (
 	"spoofwall/rules"
 )
 
-const (
-	maxSample = 300
-	// queueSize is how many requests have their User-Agents looked up together.
-	queueSize = 32
-)
+const maxSample = 300
 
 // Settings are the parts of the configuration that a Sifter uses.
 type Settings struct {
@@ -40,7 +35,21 @@ type Sifter struct {
 	text []byte // holds what Hits point to
 	// sighted and hit are where in Sightings and Hits a recent client may already be.
 	sighted, hit [1024]uint16
+	// recent are lines of this block that were no claims, by a hash of how they start.
+	recent [1024]recentLine
 }
+
+// recentLine is a line that later ones may repeat, as when a browser fetches a page's files.
+type recentLine struct {
+	from, to int32 // in the block
+	middle   accesslog.Middle
+	sighting int32 // or noSighting
+}
+
+const noSighting = -1
+
+// startLength takes in a line's address, and none of its path.
+const startLength = len(`1.1.1.1 - - [02/Jan/2006:15:04:05 -0700] "GET /`)
 
 // Sift reads a block of whole lines. Lines with no time of their own get now.
 func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with *Settings, now int64) Tally {
@@ -48,67 +57,46 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 	defer memos.Put(memo)
 	s.Hits, s.FirstHits, s.Sightings, s.text = s.Hits[:0], s.FirstHits[:0], s.Sightings[:0], s.text[:0]
 	clear(s.sighted[:]) // Places in the last block would make the test of each one unpredictable.
+	clear(s.recent[:])
 	var t Tally
-	format := parser.Name()
-	var queue [queueSize]accesslog.Request
-	waiting, whole, r := 0, block, &s.Request
-	for ; len(block) > 0; t.Lines++ {
-		r = &queue[waiting]
-		end := bytes.IndexByte(block, '\n')
-		line := block[:end]
-		block = block[end+1:]
-		if err := parser.Parse(line, r); err != nil {
-			if !errors.Is(err, accesslog.ErrNotRequest) {
-				t.Unparsed++
-				if t.Cause == nil {
-					t.Sample, t.Cause = string(line[:min(len(line), maxSample)]), err
-				}
+	format, r := parser.Name(), &s.Request
+	for next := 0; next < len(block); t.Lines++ {
+		from, to := next, next+bytes.IndexByte(block[next:], '\n')
+		line := block[from:to]
+		next = to + 1
+		recent := &s.recent[hashOf(line[:min(len(line), startLength)])%uint64(len(s.recent))]
+		if recent.to > 0 && parser.Repeats(line, block[recent.from:recent.to], recent.middle) {
+			t.Requests++
+			t.Agents++
+			if recent.sighting != noSighting {
+				s.Sightings[recent.sighting].Requests++
 			}
 			continue
 		}
-		t.Requests++
-		if t.Oldest == 0 {
-			t.Oldest = r.Unix
+		if err := parser.Parse(line, r); err != nil {
+			t.addUnread(line, err)
+			continue
 		}
-		t.Newest = max(t.Newest, r.Unix)
+		t.addRequest(r)
 		if len(r.UserAgent) == 0 {
 			continue
 		}
-		t.Agents++
-		waiting++
-		// Text that had to be decoded is the parser's, and the next line overwrites it.
-		if waiting == queueSize || !sharesMemory(r.UserAgent, whole) {
-			s.takeAll(queue[:waiting], memo, src, &with.Proxies, now)
-			waiting = 0
+		hash := hashOf(r.UserAgent)
+		kind, sighting := memo.agent(r.UserAgent, hash), noSighting
+		if kind != program {
+			sighting = s.take(r, kind, uint32(hash>>32), memo, src, &with.Proxies, now)
+		}
+		if kind < firstRobot {
+			*recent = recentLine{int32(from), int32(to), r.Middle(), int32(sighting)}
 		}
 	}
-	s.takeAll(queue[:waiting], memo, src, &with.Proxies, now)
-	s.Request = *r
 	s.Routine = t.Unparsed == 0 && parser.Name() == format
 	return t
 }
 
-// sharesMemory reports whether two slices, neither of them empty, end their capacity in the same byte.
-func sharesMemory(a, b []byte) bool { return &a[:cap(a)][cap(a)-1] == &b[:cap(b)][cap(b)-1] }
-
-func (s *Sifter) takeAll(requests []accesslog.Request, memo *memo, src *Source, proxies *Proxies, now int64) {
-	var hashes [queueSize]uint64
-	for i := range requests {
-		hashes[i] = hashOf(requests[i].UserAgent)
-	}
-	memo.fetch(hashes[:len(requests)])
-	for i := range requests {
-		s.take(&requests[i], hashes[i], memo, src, proxies, now)
-	}
-}
-
-// take sets fields in place, since copying these structs whole costs as much as
-// the rest of it.
-func (s *Sifter) take(r *accesslog.Request, agentHash uint64, memo *memo, src *Source, proxies *Proxies, now int64) {
-	kind, name := memo.agent(r.UserAgent, agentHash), uint32(agentHash>>32)
-	if kind == program {
-		return
-	}
+// take adds a claim, or a browser's request, and then returns the place of its sighting.
+// It sets fields in place, since copying these structs whole costs as much as the rest of it.
+func (s *Sifter) take(r *accesslog.Request, kind kind, name uint32, memo *memo, src *Source, proxies *Proxies, now int64) int {
 	forwardedFor, site, unix := r.ForwardedFor(), src.site, cmp.Or(r.Unix, now)
 	if host := r.Host(); len(host) > 0 {
 		site = memo.site(host, src)
@@ -130,14 +118,14 @@ func (s *Sifter) take(r *accesslog.Request, agentHash uint64, memo *memo, src *S
 		if i := int(s.sighted[slot]); i < len(s.Sightings) {
 			if last := &s.Sightings[i]; last.Agent == name && last.Hour == hour && last.Addr == client && last.Site == site {
 				last.Requests++
-				return
+				return i
 			}
 		}
 		s.sighted[slot] = uint16(len(s.Sightings))
 		sighting := extend(&s.Sightings)
 		sighting.Addr, sighting.Site, sighting.Agent, sighting.Hour = client, site, name, hour
 		sighting.Requests, sighting.Route = 1, route
-		return
+		return len(s.Sightings) - 1
 	}
 	if i := int(s.hit[slot]); i >= len(s.Hits) || s.Hits[i].Addr != client || s.Hits[i].Site != site || unix-s.Hits[i].Unix >= 3600 {
 		s.hit[slot] = uint16(len(s.Hits))
@@ -148,6 +136,7 @@ func (s *Sifter) take(r *accesslog.Request, agentHash uint64, memo *memo, src *S
 	hit.UserAgent, hit.Path, hit.Status, hit.Bytes = s.keep(r.UserAgent), s.keep(r.Path()), r.Status(), r.Bytes()
 	hit.Site, hit.Log, hit.Route, hit.LogsForwardedFor = site, src.Name, route, r.HasForwardedFor()
 	_, hit.ForwardedFor = cutLastHop(forwardedFor)
+	return noSighting
 }
 
 // lastByte spares most addresses the cost of As16.

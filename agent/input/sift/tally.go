@@ -2,7 +2,10 @@ package sift
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+
+	"spoofwall/agent/input/accesslog"
 )
 
 // Tally counts what became of a log's lines.
@@ -16,6 +19,25 @@ type Tally struct {
 	// Sample is one unparsed line, and Cause why.
 	Sample string
 	Cause  error
+}
+
+func (t *Tally) addRequest(r *accesslog.Request) {
+	t.Requests++
+	if len(r.UserAgent) > 0 {
+		t.Agents++
+	}
+	t.Oldest, t.Newest = cmp.Or(t.Oldest, r.Unix), max(t.Newest, r.Unix)
+}
+
+// addUnread counts a line that gave an error, unless it is no request at all.
+func (t *Tally) addUnread(line []byte, err error) {
+	if errors.Is(err, accesslog.ErrNotRequest) {
+		return
+	}
+	t.Unparsed++
+	if t.Cause == nil {
+		t.Sample, t.Cause = string(line[:min(len(line), maxSample)]), err
+	}
 }
 
 // Add counts another tally in. The earlier sample is kept.
