@@ -60,9 +60,8 @@ func (a *app) askWebServers(cfg *config.Config) {
 	}
 	survey := cfg.Survey(nil, true)
 	undescribed, told := false, map[config.Doubt]bool{}
-	for i, log := range cfg.Logs {
-		log = survey.Describe(log, log.Path)
-		cfg.Logs[i] = log
+	survey.DescribeAll(cfg.Logs)
+	for _, log := range cfg.Logs {
 		undescribed = undescribed || len(log.Writers) == 0
 		if log.Doubt != nil && !told[*log.Doubt] {
 			told[*log.Doubt] = true

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,9 @@ func (v *view) check(inputs []string) error {
 	page, err := os.Stat(v.html)
 	if v.html == "-" || err == nil && !page.Mode().IsRegular() {
 		return usagef("--html needs the name of a regular file, and %s is none", v.html)
+	}
+	if page == nil {
+		return nil
 	}
 	for _, path := range inputs {
 		if log, err := os.Stat(path); err == nil && os.SameFile(log, page) {
@@ -151,8 +155,8 @@ func (a *app) scanLogs(ctx context.Context, args []string, v *siteView, book *cr
 		return scanned{}, err
 	}
 	var consumed atomic.Int64
-	total := sizeOf(logs)
-	stop := report.Progress(a.stderr, func() string { return report.Reading(consumed.Load(), total) + ", " + lookupStatus(examiner) })
+	total := sync.OnceValue(func() int64 { return sizeOf(logs) }) // Most scans end before any progress is shown.
+	stop := report.Progress(a.stderr, func() string { return report.Reading(consumed.Load(), total()) + ", " + lookupStatus(examiner) })
 	found, err := examiner.Scan(examiner.Config.Logs, scan.Options{Filter: v.filter, Crawls: book}, &consumed)
 	stop()
 	if err != nil {

@@ -14,11 +14,21 @@ import (
 // Describe returns the settings of one file of a log, with what the server that
 // writes it says. A format of the user's own decides the layout, but cannot make
 // an address believed.
-func (s *Survey) Describe(log Log, file string) Log {
+func (s *Survey) Describe(log Log, file string) Log { return s.describe(log, file, realDirs{}) }
+
+// DescribeAll is Describe for logs that are one file each. It changes them in place.
+func (s *Survey) DescribeAll(logs []Log) {
+	dirs := realDirs{}
+	for i, log := range logs {
+		logs[i] = s.describe(log, log.Path, dirs)
+	}
+}
+
+func (s *Survey) describe(log Log, file string, dirs realDirs) Log {
 	if !log.isFile() {
 		return log
 	}
-	log.Writers = s.writers(file)
+	log.Writers = s.writers(file, dirs)
 	if len(log.Writers) == 0 {
 		return log
 	}

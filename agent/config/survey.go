@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/maphash"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -115,15 +116,33 @@ func realPath(path string) string {
 	return path
 }
 
+// realDirs remembers where directories lead, while many files are looked at in a row.
+type realDirs map[string]string
+
+// realPath is for a clean path.
+func (dirs realDirs) realPath(path string) string {
+	if _, err := os.Readlink(path); err == nil {
+		return realPath(path)
+	}
+	dir := filepath.Dir(path)
+	if dirs[dir] == "" {
+		dirs[dir] = realPath(dir)
+	}
+	return filepath.Join(dirs[dir], filepath.Base(path))
+}
+
 // writers returns the blocks that write a file, or the log that it is a rotated copy of.
-func (s *Survey) writers(file string) []webserver.Writer {
+func (s *Survey) writers(file string, dirs realDirs) []webserver.Writer {
 	if len(s.byPath) == 0 {
 		return nil
 	}
 	abs, _ := filepath.Abs(file)
-	target := realPath(abs)
-	live := find.ParseName(abs).Live
-	names := []string{target, abs, realPath(live), live, find.ParseName(target).Live}
+	live, target := find.ParseName(abs).Live, dirs.realPath(abs)
+	liveTarget := target
+	if live != abs {
+		liveTarget = dirs.realPath(live)
+	}
+	names := []string{target, abs, liveTarget, live, find.ParseName(target).Live}
 	for _, name := range names {
 		if writers := s.byPath[name]; writers != nil {
 			return writers

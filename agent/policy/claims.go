@@ -21,7 +21,7 @@ type Relayed struct {
 func (t *Traffic) Claimed(site *record.Site, guard Guard, claim Relayed) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.sites.get(site).noteClaim(guard, &claim)
+	t.sites.noteClaim(site, guard, &claim)
 	t.sites.trim()
 }
 
@@ -39,12 +39,13 @@ func (g Gate) LearnClaims(batch *record.Batch, now time.Time) {
 			}
 		}
 		claim := Relayed{Addr: hit.Addr, Hour: record.HourOf(min(hit.Unix, now.Unix())), Log: hit.Log, Route: hit.Route, Logged: hit.LogsForwardedFor}
-		t.sites.get(hit.Site).noteClaim(guard, &claim)
+		t.sites.noteClaim(hit.Site, guard, &claim)
 	}
 	t.sites.trim()
 }
 
-func (s *siteTraffic) noteClaim(guard Guard, claim *Relayed) {
+func (t *siteTable) noteClaim(site *record.Site, guard Guard, claim *Relayed) {
+	s := t.get(site)
 	s.finding = finding{}
 	if claim.Route == record.Resolved {
 		s.resolved = max(s.resolved, claim.Hour)
@@ -52,7 +53,7 @@ func (s *siteTraffic) noteClaim(guard Guard, claim *Relayed) {
 	if guard.Crawler() {
 		s.crawled = max(s.crawled, claim.Hour)
 	}
-	if !s.isLedBy(s.claimant) {
+	if leader := t.leaderOf(s); !leader.IsValid() || leader != s.claimant {
 		s.claimant = claim.Addr
 	}
 	if !guard.Hides() {

@@ -50,7 +50,12 @@ func TestLearnClaimsAgreesWithThePlainWay(t *testing.T) {
 		if !reflect.DeepEqual(gate.Traffic.sites.byGroup, plain.sites.byGroup) {
 			t.Fatalf("the sites differ after round %d", round)
 		}
-		if a := plain.sites.byGroup["a"]; a != nil && a.isLedBy(a.claimant) {
+		for _, s := range plain.sites.byGroup {
+			if want := s.recent(leaderNeeds).leader(); s.leader != want {
+				t.Fatalf("after round %d the leader is %v, want %v", round, s.leader, want)
+			}
+		}
+		if a := plain.sites.byGroup["a"]; a != nil && a.leader.IsValid() && a.leader == a.claimant {
 			led++
 		}
 	}

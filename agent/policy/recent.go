@@ -31,12 +31,6 @@ func (s *siteTraffic) recent(needs int64) recent {
 	return r
 }
 
-// atBest costs nothing to get, and is for ruling out. It counts only the last day's requests
-// against a site, out of all that it has had. So what fails here fails for the recent ones too.
-func (s *siteTraffic) atBest() recent {
-	return recent{runs: s.runs, since: max(s.latest(), day) - day, total: s.requests}
-}
-
 // weight is how many requests a run counts for.
 func (r recent) weight(one *run) int64 {
 	if one.hour < r.since {
@@ -61,16 +55,17 @@ func (r recent) mostly(enough func(part, total int64) bool, fits func(*run) bool
 	return enough(part, r.total)
 }
 
-// mayHaveLeader is false on most sites after a few runs. Of two runs from different
-// addresses, at least the smaller is not the leader's.
-func (r recent) mayHaveLeader() bool {
-	part := r.total
-	for i := 1; i < len(r.runs) && nearlyAll(part, r.total); i += 2 {
-		if one, other := &r.runs[i-1], &r.runs[i]; one.addr != other.addr {
-			part -= min(r.weight(one), r.weight(other))
+// mayHaveLeader is false of most sites after a few runs. Of two runs from different
+// addresses, at least the smaller is not the leader's. It counts only the last day's
+// against the site, out of all its requests, so no choice of recent ones could do better.
+func (s *siteTraffic) mayHaveLeader() bool {
+	lastDay, part := recent{since: max(s.latest(), day) - day}, s.requests
+	for i := 1; i < len(s.runs) && nearlyAll(part, s.requests); i += 2 {
+		if one, other := &s.runs[i-1], &s.runs[i]; one.addr != other.addr {
+			part -= min(lastDay.weight(one), lastDay.weight(other))
 		}
 	}
-	return nearlyAll(part, r.total)
+	return nearlyAll(part, s.requests)
 }
 
 // leader returns the address that carries nearly all requests, if there is one.

@@ -47,6 +47,7 @@ type siteTraffic struct {
 
 	leader  netip.Addr // the address that carries nearly all recent requests, if any
 	changed bool       // leader has yet to be found again
+	queued  bool       // it is among the table's changed sites
 	fronted bool       // the last look found the site to be behind an unlisted proxy
 	finding finding
 }
@@ -129,7 +130,9 @@ func (t *siteTable) add(s *siteTraffic, sighting *record.Sighting) {
 	}
 	if !s.changed {
 		s.changed, s.finding = true, finding{}
-		t.changed = append(t.changed, s)
+	}
+	if !s.queued {
+		s.queued, t.changed = true, append(t.changed, s)
 	}
 }
 
@@ -167,23 +170,24 @@ func (s *siteTraffic) latest() record.Hour { return s.runs[s.newest].hour }
 // findLeaders is put off until someone asks, which keeps it off the per-line path.
 func (t *siteTable) findLeaders() {
 	for _, s := range t.changed {
-		var leader netip.Addr
-		if s.atBest().mayHaveLeader() {
-			leader = s.recent(leaderNeeds).leader()
-		}
-		t.setLeader(s, leader)
-		s.changed = false
+		t.leaderOf(s)
+		s.queued = false
 	}
 	clear(t.changed)
 	t.changed = t.changed[:0]
 }
 
-// isLedBy reports whether an address carries nearly all recent requests.
-func (s *siteTraffic) isLedBy(addr netip.Addr) bool {
-	if !s.changed {
-		return addr.IsValid() && addr == s.leader
+// leaderOf returns the address that carries nearly all of a site's recent requests, if any does.
+func (t *siteTable) leaderOf(s *siteTraffic) netip.Addr {
+	if s.changed {
+		var leader netip.Addr
+		if s.mayHaveLeader() {
+			leader = s.recent(leaderNeeds).leader()
+		}
+		t.setLeader(s, leader)
+		s.changed = false
 	}
-	return s.atBest().mostly(nearlyAll, func(r *run) bool { return r.addr == addr }) && addr.IsValid() && addr == s.recent(leaderNeeds).leader()
+	return s.leader
 }
 
 func (t *siteTable) setLeader(s *siteTraffic, leader netip.Addr) {

@@ -39,8 +39,8 @@ func anyStart(patterns ...string) *regexp.Regexp {
 func asMessage(line []byte, mixed bool) (f fault, ok bool) {
 	start := line[:min(len(line), 160)]
 	isError := errorMessages.Match(start)
-	switch {
-	case bytes.Contains(line, []byte(" HTTP/")) && answered.Match(line):
+	switch protocol := bytes.Index(line, []byte(" HTTP/")); {
+	case protocol >= 0 && answered.Match(line[protocol:]):
 		return mismatch, isError // An error quotes clients, so it is never read.
 	case isError && mixed, notices.Match(start):
 		return notRequest, true

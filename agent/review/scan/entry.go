@@ -82,6 +82,9 @@ func (e *Entry) add(hit *record.Hit, judge *cases.Judge) {
 	e.activity.add(hit, e.Requests)
 
 	// One request that can lead to a ban is enough.
+	if !e.shared.Value().FromHeader && len(judge.ObserveSites) == 0 {
+		return
+	}
 	claim := e.shared.Value()
 	if claim.FromHeader && !hit.FromHeader {
 		claim.FromHeader = false
