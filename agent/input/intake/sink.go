@@ -59,7 +59,7 @@ func (k *sink) catchUp(lines []byte) (err error) {
 		if len(lines) == 0 {
 			return nil, false
 		}
-		end := min(follow.BlockSize/2, len(lines)-1)
+		end := min(follow.BlockSize, len(lines)-1)
 		end += bytes.IndexByte(lines[end:], '\n') + 1
 		block := k.sifting.Begin(lines[:end], k.to.Sifting(), time.Now().Unix())
 		lines = lines[end:]

@@ -17,7 +17,7 @@ func hashOf(text []byte) uint64 { return maphash.Bytes(seed, text) }
 // memo remembers what was found of recent User-Agents and hosts, by their hashes.
 type memo struct {
 	// agents holds the top bits of each hash above a kind. The latest is first in its bucket.
-	agents [1 << 13][4]uint64
+	agents [1 << 12][4]uint64
 	robots []*rules.Robot // by kind, from firstRobot on
 	sites  [1 << 12]site
 
