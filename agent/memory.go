@@ -2,6 +2,7 @@ package agent
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync/atomic"
@@ -9,7 +10,7 @@ import (
 
 const (
 	// A second in which less than quietBytes is allocated is a quiet one.
-	quietBytes = 256 << 10
+	quietBytes = 1 << 20
 	// leastGarbage is the least that is worth a collection.
 	leastGarbage = 2 << 20
 )
@@ -27,6 +28,7 @@ func (t *tidier) tidyIfQuiet() {
 	metrics.Read(samples)
 	allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
 	if allocated-t.lastCall < quietBytes && allocated-t.lastTidy > max(leastGarbage, live/2) {
+		runtime.GC() // Pools give up their buffers only at the second collection.
 		debug.FreeOSMemory()
 		t.lastTidy = allocated
 	}

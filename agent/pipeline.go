@@ -71,7 +71,7 @@ type Pipeline struct {
 	updating sync.Mutex // makes updates take turns
 
 	saving    sync.Mutex // does that for checkpoints, and guards positions
-	positions map[string]follow.Position
+	positions []follow.Position
 }
 
 // applied is what has been made of the inputs of one moment.
@@ -86,7 +86,7 @@ type applied struct {
 func NewPipeline(ctx context.Context, opts PipelineOptions) (*Pipeline, error) {
 	p := &Pipeline{Ledger: opts.Ledger, ctx: ctx, board: opts.Board, crawls: crawls.Open(opts.CrawlsPath, opts.Board)}
 	p.crawls.Inherit(opts.DryRunCrawlsPath)
-	p.positions = maps.Collect(positionNotes(p.Ledger).All())
+	p.positions = savedPositions(p.Ledger)
 	settings := p.apply(opts.Inputs)
 	p.Cases = cases.New(ctx, settings, cases.Options{Ledger: p.Ledger, Board: opts.Board, Counter: p.crawls, DryRun: opts.DryRun, Exchange: opts.Exchange})
 	if n := p.Ledger.Count(); n > 0 {
@@ -203,21 +203,26 @@ func (p *Pipeline) Checkpoint(positions []follow.Position, last bool) {
 	p.Ledger.Checkpoint(last)
 }
 
+// savePositions writes those that have changed. Most logs of a host are quiet most of the time.
 func (p *Pipeline) savePositions(positions []follow.Position) {
-	notes, next := positionNotes(p.Ledger), make(map[string]follow.Position, len(positions))
+	if slices.Equal(positions, p.positions) {
+		return
+	}
+	notes, before := positionNotes(p.Ledger), make(map[string]*follow.Position, len(p.positions))
+	for i := range p.positions {
+		before[p.positions[i].Key()] = &p.positions[i]
+	}
 	for _, position := range positions {
 		name := position.Key()
-		next[name] = position
-		if p.positions[name] != position {
+		if old := before[name]; old == nil || *old != position {
 			notes.Put(name, position)
 		}
+		delete(before, name)
 	}
-	for name := range p.positions {
-		if _, kept := next[name]; !kept {
-			notes.Delete(name)
-		}
+	for name := range before {
+		notes.Delete(name)
 	}
-	p.positions = next
+	p.positions = positions
 }
 
 // Ask answers a web server's question.

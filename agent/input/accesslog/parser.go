@@ -45,6 +45,7 @@ func (p *Parser) Parse(line []byte, r *Request) error {
 		p.finish(r)
 		return nil
 	}
+	defer p.letGo()
 	if len(line) > 0 && (line[0] == 0xEF || line[0] == 0) {
 		// NULs are what copytruncate leaves before a writer that does not append.
 		line = bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), []byte("\uFEFF"))
@@ -75,6 +76,9 @@ func (p *Parser) Parse(line []byte, r *Request) error {
 	}
 	return f
 }
+
+// letGo keeps a parser, which lives as long as its log, from holding on to a whole block of lines.
+func (p *Parser) letGo() { p.sketch.line = nil }
 
 func (p *Parser) finish(r *Request) {
 	r.FromHeader = p.format.fromHeader || p.headerSeen && !p.leader.given

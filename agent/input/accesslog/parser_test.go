@@ -3,9 +3,12 @@ package accesslog
 import (
 	"errors"
 	"fmt"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 )
 
 const (
@@ -182,5 +185,21 @@ func TestHugeUserAgentIsNotKept(t *testing.T) {
 	}
 	if cap(p.agent) > 2*maxKeptAgent {
 		t.Errorf("the parser keeps %d bytes", cap(p.agent))
+	}
+}
+
+func TestAParserKeepsNoLine(t *testing.T) {
+	for _, s := range servers {
+		p := s.parser(t, !s.guessable)
+		var lines []weak.Pointer[byte]
+		for _, line := range append(ordinaryLines(s, 3), []byte(`192.0.2.1 192.0.2.2 `+stamp+` "GET / HTTP/1.1" 200 1 "-" "Mozilla/5.0"`)) {
+			_ = p.Parse(line, new(Request))
+			lines = append(lines, weak.Make(&line[0]))
+		}
+		runtime.GC()
+		if i := slices.IndexFunc(lines, func(line weak.Pointer[byte]) bool { return line.Value() != nil }); i >= 0 {
+			t.Errorf("%s: line %d is still held", s.name, i+1)
+		}
+		runtime.KeepAlive(p)
 	}
 }

@@ -277,7 +277,7 @@ func (s Status) Cause() string { return strings.TrimPrefix(s.Err.Error(), s.Name
 func (f *Follower) Status() []Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	byPath := map[*path]Status{}
+	byPath := make(map[*path]Status, len(f.paths))
 	for _, p := range f.paths {
 		// A second name for a file is not another log, and a match that
 		// has gone is no fault.
