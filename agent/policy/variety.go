@@ -109,7 +109,6 @@ func (v *variety) add(hash uint64, value stamp) bool {
 	}
 	if v.buckets == &noBuckets {
 		v.buckets = new([varietyBuckets]bucket)
-		clear(v.buckets[:]) // A page that is read before it is written costs two faults, and the second stops all cores.
 	}
 	*v.bucket(hash).weakest(value, int(hash>>24)) = entry{tag: tagOf(hash), stamps: [CrowdSize]stamp{value}}
 	return false

@@ -116,7 +116,7 @@ func (s *Sifter) take(r *accesslog.Request, kind kind, name uint32, memo *memo, 
 		// A visitor fetches many files in a row, and one sighting does for all.
 		hour := record.HourOf(min(unix, now))
 		if i := int(s.sighted[slot]); i < len(s.Sightings) {
-			if last := &s.Sightings[i]; last.Agent == name && last.Hour == hour && last.Addr == client && last.Site == site {
+			if last := &s.Sightings[i]; last.Agent == name && last.Hour == hour && last.Addr == client && last.Site == site && last.Route == route {
 				last.Requests++
 				return i
 			}

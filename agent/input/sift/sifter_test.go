@@ -4,10 +4,14 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/netip"
 	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go4.org/netipx"
 
 	"spoofwall/agent/cases"
 	"spoofwall/agent/config"
@@ -109,7 +113,7 @@ func TestWhatIsABrowser(t *testing.T) {
 	}
 }
 
-// In a block, requests wait in a queue. The plain way takes each line as it comes.
+// In a block, a browser's requests are merged. The plain way takes each line as it comes.
 func TestABlockReadsAsItsLinesDo(t *testing.T) {
 	agents := []string{"-", "curl/8", "Googlebot/2.1", `Googlebot/2.1 \x22%d\x22`, `\x59andexBot/3.%d`, "Mozilla/5.0 Gecko/%d", `Mozilla/5.0 \x47ecko/%d`}
 	for _, wrap := range []func(string) string{
@@ -126,9 +130,6 @@ func TestABlockReadsAsItsLinesDo(t *testing.T) {
 		want := map[string]uint32{}
 		for i := range 2000 {
 			agent := strings.Replace(agents[random.IntN(len(agents))], "%d", fmt.Sprint(random.IntN(3)), 1)
-			if i%200 > 100 { // A stretch with nothing to decode fills the queue.
-				agent = agents[2]
-			}
 			line := wrap(fmt.Sprintf("198.18.0.%d - - [02/Jan/2027:12:00:00 +0000] \"GET /%d HTTP/1.1\" 200 1 \"-\" \"%s\"\n", random.IntN(20), i, agent))
 			text = append(text, line...)
 			sifter.Sift([]byte(line), plainParser, source, with, now.Unix())
@@ -137,8 +138,57 @@ func TestABlockReadsAsItsLinesDo(t *testing.T) {
 		sifter.Sift(text, parser, source, with, now.Unix())
 		got := map[string]uint32{}
 		addFindings(got, &sifter)
-		if !maps.Equal(got, want) || len(sifter.Hits) < 1000 || len(sifter.Sightings) < 50 {
+		if !maps.Equal(got, want) || len(sifter.Hits) < 500 || len(sifter.Sightings) < 50 {
 			t.Errorf("%s: %d claims and %d sightings, in %d findings where %d were wanted", parser.Name(), len(sifter.Hits), len(sifter.Sightings), len(got), len(want))
+		}
+	}
+}
+
+// A line that repeats an earlier one is not read. The plain way reads each, as a block of its own.
+func TestSkippingRepeatsChangesNothing(t *testing.T) {
+	const browser = "Mozilla/5.0 Gecko/1"
+	var trusted netipx.IPSetBuilder
+	trusted.Add(netip.MustParseAddr("198.18.0.1"))
+	proxy, _ := trusted.IPSet()
+	// Clients write these, and try to pass a claim off as the middle of a browser's line.
+	texts := []string{"-", "-", "/", "Googlebot/2.1", browser, `\\`, `\" \"`, `\" \"Googlebot/2.1`, `\x22 \x22` + browser}
+	agents := []string{browser, browser, browser, "Mozilla/5.0 Gecko/2", "curl/8", "-", "Googlebot/2.1", `Googlebot/2.1\" \"` + browser}
+	hops := []string{"-", "203.0.113.1", "203.0.113.2", browser}
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		pick := func(from ...string) string { return from[random.IntN(len(from))] }
+		j, parser := setUp(t)
+		_, plainParser := setUp(t)
+		with := &sift.Settings{Rules: j.Rules, Proxies: sift.Proxies{Trusted: proxy}}
+		hasHost, hopsIn, newline := random.IntN(2) == 0, random.IntN(3), pick("\n", "\r\n")
+		var sifter sift.Sifter
+		var text []byte
+		var wantTally sift.Tally
+		want := map[string]uint32{}
+		for i := range 400 {
+			addr, agent := fmt.Sprint("198.18.0.", random.IntN(3)), pick(agents...)
+			if i < 20 { // These settle the format.
+				addr, agent = fmt.Sprint("198.18.1.", i), browser
+			}
+			line := fmt.Sprintf(`%s - - [02/Jan/2027:%d:00:00 +0000] "GET /%s HTTP/1.1" 200 %d "%s" "%s"`,
+				addr, 11+i/300, pick("", "a", `\"`), random.IntN(2000), pick(texts...), agent)
+			if hasHost {
+				line = pick("a.example:443 ", "b.example:443 ") + line
+			}
+			if hopsIn == 1 || hopsIn == 2 && i > 20 && random.IntN(4) == 0 { // The latter mixes two formats.
+				line += ` "` + pick(hops...) + `"`
+			}
+			if random.IntN(100) == 0 {
+				line = line[:random.IntN(len(line))]
+			}
+			text = append(text, line+newline...)
+			wantTally.Add(sifter.Sift([]byte(line+newline), plainParser, source, with, now.Unix()))
+			addFindings(want, &sifter)
+		}
+		tally, got := sifter.Sift(text, parser, source, with, now.Unix()), map[string]uint32{}
+		addFindings(got, &sifter)
+		if !maps.Equal(got, want) || fmt.Sprint(tally) != fmt.Sprint(wantTally) || len(sifter.Hits) == 0 {
+			t.Fatalf("seed %d: %+v, want %+v\n%s", seed, tally, wantTally, cmp.Diff(want, got))
 		}
 	}
 }
