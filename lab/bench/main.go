@@ -64,6 +64,7 @@ func main() {
 	}{
 		{"scan", scanning}, {"throughput", throughput}, {"latency", latency}, {"flood", flood}, {"slow", slowLookups},
 		{"gate", gate}, {"reload", reloads}, {"idle", idle}, {"files", manyFiles}, {"million", million}, {"commands", commands},
+		{"crawlers", crawlerReports},
 	} {
 		if regexp.MustCompile(*only).MatchString(part.name) {
 			fmt.Printf("\n== %s\n", part.name)
