@@ -43,7 +43,7 @@ func BenchmarkVisitor(b *testing.B) {
 	servers["apache"] = onlyFiles{func(site string) webServer { return apacheWith(site) },
 		"", "LoadModule remoteip_module /usr/lib/apache2/modules/mod_remoteip.so\nRemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy %s\n"}
 	for name, server := range servers {
-		for way, with := range map[string]layout{"direct": {kernel: true}, "behind a proxy": {proxied: true}} {
+		for way, with := range map[string]layout{"direct": {kernel: true}, "behind a proxy": {kernel: true, proxied: true}} {
 			b.Run(name+"/"+way, func(b *testing.B) {
 				without := with
 				without.unguarded = true

@@ -30,6 +30,10 @@ func testServer(t *testing.T, server webServer) {
 			})
 		}
 	}
+	t.Run("first requests/behind a proxy, with nftables", func(t *testing.T) {
+		t.Parallel()
+		firstRequests(t, server, layout{kernel: true, proxied: true})
+	})
 	t.Run("bans left to the kernel", func(t *testing.T) {
 		t.Parallel()
 		bansLeftToTheKernel(t, server)

@@ -63,7 +63,7 @@ type machine struct {
 // layout says how a machine is set up.
 type layout struct {
 	unguarded, proxied bool
-	// kernel leaves bans to nftables, as by default. Otherwise every refusal is the web server's.
+	// kernel has bans made in nftables, as by default. Otherwise every refusal is the web server's.
 	kernel bool
 	// hasty keeps the default gate_timeout, which a loaded machine can exceed.
 	hasty bool
@@ -116,7 +116,10 @@ func (m *machine) startDaemon(server webServer, l layout) {
 	m.daemon = rig.Install(m.t, m.host, m.dir, zone)
 	settings := "logs: [access.log]\n"
 	if !l.kernel {
-		settings += "nftables: false\nban_files: bans\n"
+		settings += "nftables: false\n"
+	}
+	if !l.kernel || l.proxied {
+		settings += "ban_files: bans\n"
 	}
 	if !l.hasty {
 		settings += "gate_timeout: 10s\n"
