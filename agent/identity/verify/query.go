@@ -19,30 +19,6 @@ import (
 // The network is "udp" or "tcp".
 type Exchange func(ctx context.Context, network string, server netip.AddrPort, query *dns.Msg) (*dns.Msg, error)
 
-// overNetwork uses a new socket for each query, so that its port is as hard to
-// guess as its ID.
-func overNetwork(ctx context.Context, network string, server netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
-	var conn net.Conn
-	var err error
-	if network == "udp" {
-		conn, err = net.DialUDP(network, nil, net.UDPAddrFromAddrPort(server))
-	} else {
-		conn, err = new(net.Dialer).DialContext(ctx, network, server.String())
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	// The library's read ignores the context, and has its own short time-out.
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	client := dns.Client{Timeout: maxTimeout}
-	reply, _, err := client.ExchangeWithConn(query, &dns.Conn{Conn: conn})
-	if ctx.Err() != nil && err != nil {
-		return nil, ctx.Err()
-	}
-	return reply, err
-}
-
 // fault is a query that gave no definite answer.
 type fault struct {
 	reason record.Reason

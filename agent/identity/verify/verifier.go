@@ -79,7 +79,7 @@ func New(ctx context.Context, settings Settings, opts Options) *Verifier {
 	v := &Verifier{ctx: ctx, opts: opts, watched: opts.OnCheck != nil,
 		verified: map[string]map[string]verified{}, fresh: newQueue(), back: newQueue()}
 	if opts.Exchange == nil {
-		v.opts.Exchange = overNetwork
+		v.opts.Exchange = newSockets().exchange
 	}
 	if !v.watched {
 		v.opts.OnCheck = func(Check) {}
