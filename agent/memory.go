@@ -12,7 +12,7 @@ const (
 	// A second in which less than quietBytes is allocated is a quiet one.
 	quietBytes = 1 << 20
 	// leastGarbage is the least that is worth a collection.
-	leastGarbage = 2 << 20
+	leastGarbage = 1 << 20
 )
 
 // tidier hands memory back to the system once a burst of work, such as a start,
@@ -27,7 +27,7 @@ func (t *tidier) tidyIfQuiet() {
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	metrics.Read(samples)
 	allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
-	if allocated-t.lastCall < quietBytes && allocated-t.lastTidy > max(leastGarbage, live/2) {
+	if allocated-t.lastCall < quietBytes && allocated-t.lastTidy > max(leastGarbage, live/4) {
 		runtime.GC() // Pools give up their buffers only at the second collection.
 		debug.FreeOSMemory()
 		t.lastTidy = allocated
