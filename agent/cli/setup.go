@@ -19,7 +19,6 @@ import (
 	"spoofwall/agent/review/report"
 	"spoofwall/agent/setup"
 	"spoofwall/agent/setup/apachemap"
-	"spoofwall/agent/setup/recipe"
 )
 
 type setupFlags struct {
@@ -62,8 +61,7 @@ func (a *app) setup(ctx context.Context, flags setupFlags) error {
 		return err
 	}
 	if flags.print != "" {
-		values := recipe.For(cfg)
-		values.Program = program
+		values := setup.Values(setup.Machine{Config: cfg, Program: program})
 		text, err := setup.Recipes(strings.ToLower(flags.print), values)
 		if err != nil {
 			return usagef("%w", err)

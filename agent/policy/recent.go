@@ -56,8 +56,8 @@ func (r recent) mostly(enough func(part, total int64) bool, fits func(*run) bool
 }
 
 // mayHaveLeader is false of most sites after a few runs. Of two runs from different
-// addresses, at least the smaller is not the leader's. It counts only the last day's
-// against the site, out of all its requests, so no choice of recent ones could do better.
+// addresses, at least the smaller is not the leader's. It errs on the side of yes:
+// older runs than the last day's may not count as recent, so they are taken for the leader's.
 func (s *siteTraffic) mayHaveLeader() bool {
 	lastDay, part := recent{since: max(s.latest(), day) - day}, s.requests
 	for i := 1; i < len(s.runs) && nearlyAll(part, s.requests); i += 2 {

@@ -15,14 +15,19 @@ type Dialogue[Question any] struct {
 	// Read reads one question, and finds the input ended if that is far over
 	// Limits.Header. Its error ends the connection.
 	Read func(*bufio.Reader) (Question, error)
-	// Answer returns what to send, if anything, and whether the connection then ends.
-	Answer func(context.Context, Question) (answer []byte, last bool)
+	// Answer returns what to send, if anything, and whether the connection then
+	// ends. While the server is crowded, ending it lets busy clients take turns.
+	Answer func(ctx context.Context, question Question, crowded bool) (answer []byte, last bool)
 }
 
-// acceptPause lets a shortage pass, such as one of file descriptors.
-const acceptPause = 50 * time.Millisecond
+const (
+	// acceptPause lets a shortage pass, such as one of file descriptors.
+	acceptPause = 50 * time.Millisecond
+	// lingerFor is how long a client may go on sending after the last answer.
+	lingerFor = 500 * time.Millisecond
+)
 
-// Run answers questions until ctx ends, and closes the listener.
+// Run answers questions until ctx ends, and closes the listener. Body and Work do not apply.
 func (d Dialogue[Question]) Run(ctx context.Context, listener net.Listener, limits Limits) error {
 	room := newRoom(listener, limits)
 	defer context.AfterFunc(ctx, func() { room.Close() })()
@@ -57,15 +62,29 @@ func (d Dialogue[Question]) hold(ctx context.Context, c *conn, limits Limits) {
 			return
 		}
 		c.stopWaiting()
-		answer, last := d.Answer(ctx, question)
+		answer, last := d.Answer(ctx, question, c.room.full())
 		c.startWaiting()
 		if len(answer) > 0 {
 			_, err = c.Write(answer)
 		}
-		if last || err != nil {
+		if err != nil {
+			return
+		}
+		if last {
+			linger(c)
 			return
 		}
 	}
+}
+
+// linger lets a client finish a question that was answered early. Caddy would
+// take a failed write for a failed gate, and stop asking about everyone.
+func linger(c *conn) {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite() // The connection ends whatever comes of these.
+	}
+	_ = c.SetReadDeadline(time.Now().Add(lingerFor))
+	_, _ = io.Copy(io.Discard, c.Conn)
 }
 
 // awaitQuestion waits for a question's first byte, and starts the time that the rest may take.

@@ -18,7 +18,7 @@ type Limits struct {
 	// Connections are served at once. One more takes the place of whichever has
 	// kept the server waiting longest.
 	Connections int
-	// Header and Body are sizes of a request, in bytes. Past them the answer is 431 or 413.
+	// Header and Body are sizes of a request, in bytes. Past them, Run answers 431 or 413.
 	Header, Body int
 	// Request is how long a request may take to arrive, and Idle how long a
 	// connection is kept for the next.

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -179,11 +180,17 @@ func TestACDNIsBelievedByTheServerOrElseBySpoofwall(t *testing.T) {
 	}
 }
 
-func TestBanFilesComeWithAProxy(t *testing.T) {
-	for name, addProxy := range map[string]func(host){
+func TestBanFilesComeWhenTheKernelIsNotEnough(t *testing.T) {
+	toSite := func(text string) func(host) { return func(h host) { h.write("site", text+"\n"+h.read("site")) } }
+	toConfig := func(text string) func(host) {
+		return func(h host) { h.write("spoofwall.yaml", h.read("spoofwall.yaml")+"\n"+text+"\n") }
+	}
+	for name, change := range map[string]func(host){
 		"a CDN in the log":         host.visitsThroughCloudflare,
-		"the server's own real_ip": func(h host) { h.write("site", "set_real_ip_from 10.0.0.5;\n"+h.read("site")) },
-		"trusted_proxies":          func(h host) { h.write("spoofwall.yaml", h.read("spoofwall.yaml")+"\ntrusted_proxies: [10.0.0.5]\n") },
+		"the server's own real_ip": toSite("set_real_ip_from 10.0.0.5;"),
+		"trusted_proxies":          toConfig("trusted_proxies: [10.0.0.5]"),
+		"no nftables":              toConfig("nftables: false"),
+		"another port":             toSite("server { listen 48080; return 204; }"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t, plainSite)
@@ -193,10 +200,29 @@ func TestBanFilesComeWithAProxy(t *testing.T) {
 				h.contains(h.read("spoofwall.yaml"), want, "ban_files: /run/spoofwall/bans")
 				h.contains(h.read("spoofwall/server.conf"), want, "if (-f /run/spoofwall/bans/")
 			}
+			expectWarning := func(want bool) {
+				t.Helper()
+				cfg := h.machine().Config
+				h.contains(fmt.Sprint(new(Watch).Warnings(cfg, cfg.Survey(nil, true))), want, "ban files not looked for")
+			}
 			expectBanFiles(false)
-			addProxy(h)
+			expectWarning(false)
+			change(h)
+			expectWarning(name != "a CDN in the log") // The traffic raises a warning of its own.
 			expectBanFiles(true)
+			expectWarning(false)
 		})
+	}
+}
+
+func TestWhereAServerListens(t *testing.T) {
+	for address, want := range map[string]uint16{
+		"8080": 8080, "*:443": 443, "[::]:8443": 8443, "192.0.2.1:81": 81, "192.0.2.1": 80, "[2001:db8::1]": 80, "shop.example:82": 82,
+		"127.0.0.1:8080": 0, "[::1]:8080": 0, "localhost:8080": 0, "127.0.0.1": 0, "unix:/run/a.sock": 0,
+	} {
+		if port, public := listensOn(address); public != (want != 0) || public && port != want {
+			t.Errorf("%s: got port %d, public %t", address, port, public)
+		}
 	}
 }
 

@@ -41,7 +41,7 @@ func (w *Watch) Warnings(cfg *config.Config, survey *config.Survey) []health.War
 	if cfg != w.config || survey != w.survey {
 		w.config, w.survey, w.warnings = cfg, survey, nil
 		for _, view := range survey.Servers {
-			w.warnings = slices.Concat(w.warnings, staleFilters(cfg, view.Place), ungatedSites(cfg, view.Server))
+			w.warnings = slices.Concat(w.warnings, staleFilters(cfg, view.Place), staleServer(cfg, view.Server))
 		}
 	}
 	return w.warnings
@@ -71,8 +71,8 @@ func staleFilters(cfg *config.Config, place webserver.Place) (warnings []health.
 	return warnings
 }
 
-// ungatedSites names the files to which setup, having run before, would now add lines.
-func ungatedSites(cfg *config.Config, found *webserver.Server) []health.Warning {
+// staleServer warns of what setup, having run before, would now do otherwise.
+func staleServer(cfg *config.Config, found *webserver.Server) []health.Warning {
 	if list, _ := readFile(filepath.Join(recipeDir(found.Place), editedList)); !list.exists {
 		return nil
 	}
@@ -80,7 +80,27 @@ func ungatedSites(cfg *config.Config, found *webserver.Server) []health.Warning 
 	if len(problems) > 0 {
 		return nil // They have a warning of their own.
 	}
-	s.protect(recipe.For(cfg))
+	values := recipe.For(cfg)
+	return slices.Concat(s.unrefusedBans(values.LooksForBans || s.escapesKernel(cfg)), s.ungatedSites(values))
+}
+
+// leftToKernel is in a recipe that looks for no ban's file.
+const leftToKernel = "# Bans are left to the kernel."
+
+// unrefusedBans names a recipe that leaves bans to the kernel, where that is no longer enough.
+func (s *server) unrefusedBans(mustLook bool) []health.Warning {
+	for _, name := range []string{"server.conf", "bans.conf"} {
+		if file, _ := readFile(s.own(name)); mustLook && strings.Contains(file.text, leftToKernel) {
+			return []health.Warning{{Name: "ban files not looked for", Subject: s.Path, Minor: true, Remedy: runAgain,
+				Detail: s.own(name) + " leaves bans to the kernel, which no longer stops every client, so a banned one that drops its claim may be served"}}
+		}
+	}
+	return nil
+}
+
+// ungatedSites names the files to which setup would now add lines.
+func (s *server) ungatedSites(values recipe.Values) []health.Warning {
+	s.protect(values)
 	var files []string
 	for path, f := range s.draft.files {
 		if len(f.insertions) > 0 {
@@ -94,6 +114,6 @@ func ungatedSites(cfg *config.Config, found *webserver.Server) []health.Warning 
 	if len(files) > 1 {
 		where += fmt.Sprintf(" (and %d more)", len(files)-1)
 	}
-	return []health.Warning{{Name: "site not behind the gate", Subject: found.Path, Minor: true, Remedy: runAgain,
+	return []health.Warning{{Name: "site not behind the gate", Subject: s.Path, Minor: true, Remedy: runAgain,
 		Detail: where + " has a site or location that does not ask the gate, so an impostor's first request there is served"}}
 }

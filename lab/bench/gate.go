@@ -131,10 +131,10 @@ func askAlways(ctx context.Context, socket string) (answers, refusals int) {
 		if a.refuses(question(crawler(i % crawlers))) {
 			must(errors.New("the gate refused a crawler"))
 		}
-		// One impostor in a hundred is new to it.
+		// One impostor in four is new to it, which fills its memory of them within minutes.
 		addr := impostor(i % 200)
-		if i%100 == 0 {
-			addr = impostor6(i / 100)
+		if i%4 == 0 {
+			addr = impostor6(i / 4)
 		}
 		if a.refuses(question(addr)) {
 			refusals++

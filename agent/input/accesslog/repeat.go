@@ -15,12 +15,11 @@ func (r *Request) Middle() Middle {
 }
 
 // Repeats reports whether a line differs only in the middle from an earlier one
-// that p has read. It then has the same peer, time, host and headers, and need not be read.
-//
-// Two quotes are all that a middle has, and a client can only add more. So no
-// field of the line's own can hide there.
+// that p has read. Parse would then find the same peer, time, host and headers in it.
 func (p *Parser) Repeats(line, earlier []byte, middle Middle) bool {
 	start, end := earlier[:middle.from], earlier[middle.to:]
-	return middle.from > 0 && len(line) > len(start)+len(end) && bytes.HasPrefix(line, start) && bytes.HasSuffix(line, end) &&
-		bytes.Count(line[len(start):len(line)-len(end)], []byte(`"`)) == 2 && p.mayShortcut()
+	if middle.from == 0 || !bytes.HasPrefix(line, start) || !bytes.HasSuffix(line, end) {
+		return false
+	}
+	return combinedMiddle(line, len(start), new([roleCount]span)) == len(line)-len(end) && p.mayShortcut()
 }

@@ -7,8 +7,8 @@ import (
 )
 
 // Most logs are in the combined format, perhaps with a host before it or more
-// fields after it. The shortcut reads their ordinary lines in half the matcher's
-// time. It refuses nothing: a line that it cannot read goes the usual way.
+// fields after it. The shortcut reads their ordinary lines faster than the matcher
+// does. It refuses nothing: a line that it cannot read goes the usual way.
 
 // combinedSteps are those of the combined format, from the address to the Referer.
 var combinedSteps = []step{
@@ -58,27 +58,24 @@ func (p *Parser) readByShortcut(line []byte, r *Request) bool {
 	r.begin(l, line)
 	m := &p.matcher
 	m.layout, m.work = l, 0
-	end := m.combined(line, r)
-	if end < 0 {
+	pos := m.combinedStart(line, r)
+	if pos < 0 {
 		return false
 	}
-	after := &l.steps[l.agentStep].after
-	switch next := end + len(after.text); {
-	case next == len(line) && l.agentStep == len(l.steps)-1 && len(after.text) == 1 && l.tail != tailRequired:
-	case !after.at(line, end) || m.run(line, l.agentStep+1, next, r) != noFault:
+	pos = combinedMiddle(line, pos, &r.field)
+	if pos < 0 || !m.combinedEnd(line, pos+len(`" "`), r) {
 		return false
 	}
 	r.byShortcut = !l.sketched || hasPrefix(r.raw(roleAgent), browserStart) || !doubts(r)
 	return r.byShortcut
 }
 
-// combined reads a line with no user name up to the quote that ends its User-Agent,
-// and returns where that is, or -1.
-func (m *matcher) combined(line []byte, r *Request) int {
+// combinedStart reads a line with no user name up to its request, and returns where that begins, or -1.
+func (m *matcher) combinedStart(line []byte, r *Request) int {
 	pos := 0
 	if m.layout.hostFirst {
 		pos = plainLen(line, ' ') + 1
-		if !hasPrefix(line[pos-1:], " ") || !isLetter(line[0]) && !isDigit(line[0]) {
+		if !hasPrefix(line[pos-1:], " ") || !isAlphanumeric(line[0]) {
 			return -1
 		}
 		r.field[roleHost] = spanOf(0, pos-1)
@@ -90,37 +87,53 @@ func (m *matcher) combined(line []byte, r *Request) int {
 		return -1
 	}
 	unix, n := m.clock.common(rest[timeAt:])
+	if n != commonTimeLen {
+		return -1
+	}
 	r.Peer, r.Unix = peer, unix
 	r.field[rolePeer], r.field[roleTime] = spanOf(pos, end), spanOf(end+timeAt, end+timeAt+n)
+	return end + requestAt
+}
 
-	pos = end + requestAt
-	end = pos + bytes.IndexByte(line[pos:], '"')
-	rest = line[end:]
+// combinedMiddle reads the request, status, size and Referer, and returns where that ends, or -1.
+func combinedMiddle(line []byte, pos int, field *[roleCount]span) int {
+	end := pos + bytes.IndexByte(line[pos:], '"')
+	rest := line[end:]
 	const statusAt, sizeAt = len(`" `), len(`" 200 `)
-	if n != commonTimeLen || !isBareQuote(line, pos, end) || len(rest) < sizeAt+8 || rest[1] != ' ' || rest[sizeAt-1] != ' ' || nonDigits(rest[statusAt:])&0b111 != 0 {
+	if !isBareQuote(line, pos, end) || len(rest) < sizeAt+8 || rest[1] != ' ' || rest[sizeAt-1] != ' ' || nonDigits(rest[statusAt:])&0b111 != 0 {
 		return -1
 	}
-	n = bits.TrailingZeros8(uint8(nonDigits(rest[sizeAt:])))
+	digits := bits.TrailingZeros8(uint8(nonDigits(rest[sizeAt:])))
 	if rest[sizeAt] == '-' { // Apache's empty body
-		n = 1
+		digits = 1
 	}
-	if !hasPrefix(rest[sizeAt+n:], ` "`) {
+	if !hasPrefix(rest[sizeAt+digits:], ` "`) {
 		return -1
 	}
-	r.field[roleTarget], r.field[roleStatus], r.field[roleBytes] = spanOf(pos, end), spanOf(end+statusAt, end+statusAt+3), spanOf(end+sizeAt, end+sizeAt+n)
+	field[roleTarget], field[roleStatus], field[roleBytes] = spanOf(pos, end), spanOf(end+statusAt, end+statusAt+3), spanOf(end+sizeAt, end+sizeAt+digits)
 
-	pos = end + sizeAt + n + len(` "`)
+	pos = end + sizeAt + digits + len(` "`)
 	end = pos + bytes.IndexByte(line[pos:], '"')
 	if !isBareQuote(line, pos, end) || !hasPrefix(line[end:], `" "`) {
 		return -1
 	}
-	pos = end + len(`" "`)
-	end = pos + bytes.IndexByte(line[pos:], '"')
+	return end
+}
+
+// combinedEnd reads the User-Agent, and has the matcher read any fields after it.
+func (m *matcher) combinedEnd(line []byte, pos int, r *Request) bool {
+	end := pos + bytes.IndexByte(line[pos:], '"')
 	if !isBareQuote(line, pos, end) {
-		return -1
+		return false
 	}
 	r.field[roleAgent] = spanOf(pos, end)
-	return end
+	l := m.layout
+	after := &l.steps[l.agentStep].after
+	endsWithAgent := l.agentStep == len(l.steps)-1 && after.text == `"` && l.tail != tailRequired
+	if endsWithAgent && end == len(line)-1 {
+		return true
+	}
+	return after.at(line, end) && m.run(line, l.agentStep+1, end+len(after.text), r) == noFault
 }
 
 // isBareQuote reports whether a search from pos has found a quote, with no backslash before it.

@@ -87,3 +87,32 @@ func TestTheShortcutReadsAsTheMatcherDoes(t *testing.T) {
 		}
 	}
 }
+
+func TestARepeatReadsAsTheLineThatItRepeats(t *testing.T) {
+	who := func(r *Request) string {
+		return fmt.Sprintf("%s %d %q %q %q", r.Peer, r.Unix, r.UserAgent, r.Host(), r.ForwardedFor())
+	}
+	for _, name := range []string{"combined", "main", "apache", "vhost", "extra-fields"} {
+		s, random, repeats := serverNamed(name), rand.New(rand.NewPCG(7, 8)), 0
+		p := s.parser(t, true)
+		mustParse(t, p, string(ordinaryLines(s, 1)[0]))
+		for _, v := range ordinaryVisits(2000) {
+			v.user = ""
+			earlier := []byte(s.write(v))
+			first := mustParse(t, p, string(earlier))
+			hostile := hostileVisit(random)
+			v.target, v.referer = hostile.target, hostile.referer
+			line := damage(random, []byte(s.write(v)))
+			if !p.Repeats(line, earlier, first.Middle()) {
+				continue
+			}
+			repeats++
+			if got, want := who(mustParse(t, withoutShortcuts(p), string(line))), who(first); got != want {
+				t.Fatalf("%s: %q\n got %s\nwant %s", name, line, got, want)
+			}
+		}
+		if repeats < 500 {
+			t.Errorf("%s: only %d lines were repeats", name, repeats)
+		}
+	}
+}

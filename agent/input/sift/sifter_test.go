@@ -170,8 +170,12 @@ func TestSkippingRepeatsChangesNothing(t *testing.T) {
 			if i < 20 { // These settle the format.
 				addr, agent = fmt.Sprint("198.18.1.", i), browser
 			}
-			line := fmt.Sprintf(`%s - - [02/Jan/2027:%d:00:00 +0000] "GET /%s HTTP/1.1" 200 %d "%s" "%s"`,
-				addr, 11+i/300, pick("", "a", `\"`), random.IntN(2000), pick(texts...), agent)
+			extra := ""
+			if seed%2 == 1 && i > 20 { // Other formats share the file, with as many quotes.
+				extra = pick("", "", "", " 0.003", " c.example")
+			}
+			line := fmt.Sprintf(`%s - - [02/Jan/2027:%d:00:00 +0000] "GET /%s HTTP/1.1" 200 %d%s "%s" "%s"`,
+				addr, 11+i/300, pick("", "a", `\"`), random.IntN(2000), extra, pick(texts...), agent)
 			if hasHost {
 				line = pick("a.example:443 ", "b.example:443 ") + line
 			}

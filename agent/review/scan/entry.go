@@ -82,18 +82,15 @@ func (e *Entry) add(hit *record.Hit, judge *cases.Judge) {
 	e.activity.add(hit, e.Requests)
 
 	// One request that can lead to a ban is enough.
-	if !e.shared.Value().FromHeader && len(judge.ObserveSites) == 0 {
-		return
-	}
-	claim := e.shared.Value()
-	if claim.FromHeader && !hit.FromHeader {
-		claim.FromHeader = false
+	if e.isOnlyObserved(judge) && !hit.FromHeader && !judge.Observes(hit.Site.Name, hit.Log) {
+		claim := e.shared.Value()
+		claim.FromHeader, claim.Site, claim.Log = false, *hit.Site, hit.Log
 		e.share(claim)
 	}
-	if judge.Observes(claim.Site.Name, claim.Log) && !judge.Observes(hit.Site.Name, hit.Log) {
-		claim.Site, claim.Log = *hit.Site, hit.Log
-		e.share(claim)
-	}
+}
+
+func (e *Entry) isOnlyObserved(judge *cases.Judge) bool {
+	return e.shared.Value().FromHeader || len(judge.ObserveSites) > 0 && judge.Observes(e.shared.Value().Site.Name, e.shared.Value().Log)
 }
 
 // Activity is what the entry's requests were for, and how they were answered.

@@ -96,10 +96,15 @@ func TestOneRequestOutsideAnObservedLogIsEnough(t *testing.T) {
 	e := &Entry{Requests: 1}
 	e.share(record.Claim{Site: site, Log: "/logs/staging.log"})
 	e.activity = new(Activity)
-	e.add(&record.Hit{Robot: cfg.Rules.Robot("Googlebot"), Site: &site, Log: "/logs/live.log"}, judge)
-	if got := e.claim().Log; got != "/logs/live.log" {
-		t.Errorf("the entry is judged by %s", got)
+	add := func(log string, fromHeader bool, want string) {
+		t.Helper()
+		e.add(&record.Hit{Robot: cfg.Rules.Robot("Googlebot"), Site: &site, Log: log, FromHeader: fromHeader}, judge)
+		if got := e.claim(); got.Log != want || got.FromHeader {
+			t.Errorf("the entry is judged by %+v", got)
+		}
 	}
+	add("/logs/forgeable.log", true, "/logs/staging.log") // Two requests that cannot ban do not make one that can.
+	add("/logs/live.log", false, "/logs/live.log")
 }
 
 func TestAFloodsEntriesAreSmall(t *testing.T) {

@@ -18,25 +18,30 @@ func (g *Gate) Run(ctx context.Context, listener net.Listener) error {
 	return serve.Dialogue[*http.Request]{Read: readRequest, Answer: g.answer}.Run(ctx, listener, Limits)
 }
 
-// readRequest takes what it cannot read for a last question that names no client.
+// readRequest returns nil for what it cannot read, which still gets an answer.
 func readRequest(in *bufio.Reader) (*http.Request, error) {
-	if r, err := http.ReadRequest(in); err == nil {
-		return r, nil
-	}
-	return &http.Request{Close: true}, nil
+	r, _ := http.ReadRequest(in)
+	return r, nil
 }
 
-func (g *Gate) answer(ctx context.Context, r *http.Request) (response []byte, last bool) {
+func (g *Gate) answer(ctx context.Context, r *http.Request, crowded bool) (response []byte, last bool) {
+	if r == nil {
+		return responseTo(Answer{}, true), true
+	}
 	answer := g.Ask(ctx, Question{ForwardedFor: strings.Join(r.Header["X-Forwarded-For"], ","),
 		UserAgent: r.UserAgent(), Host: r.Header.Get("X-Forwarded-Host")})
+	// A body is not waited for, since a caller may pass on a visitor's Content-Length alone.
+	last = r.Close || r.ContentLength != 0 || crowded
+	return responseTo(answer, last), last
+}
+
+func responseTo(answer Answer, last bool) []byte {
 	status, connection := "200 OK", "keep-alive"
 	if answer.Refuse {
 		status = "403 Forbidden"
 	}
-	// A body is not waited for, since a caller may pass on a visitor's Content-Length alone.
-	last = r.Close || r.ContentLength != 0
 	if last {
 		connection = "close"
 	}
-	return fmt.Appendf(nil, "HTTP/1.1 %s\r\nSpoofwall-Identity: %s\r\nContent-Length: 0\r\nConnection: %s\r\n\r\n", status, answer.Identity, connection), last
+	return fmt.Appendf(nil, "HTTP/1.1 %s\r\nSpoofwall-Identity: %s\r\nContent-Length: 0\r\nConnection: %s\r\n\r\n", status, answer.Identity, connection)
 }

@@ -28,8 +28,10 @@ func (oneImpostor) Ask(_ context.Context, q gate.Question) gate.Answer {
 	return gate.Answer{}
 }
 
-func TestEveryQuestionGetsAnEmpty200Or403(t *testing.T) {
-	socket := filepath.Join(t.TempDir(), "gate.sock")
+const start = "GET /verdict HTTP/1.1\r\nHost: gate\r\n"
+
+func startGate(t *testing.T) (socket string) {
+	socket = filepath.Join(t.TempDir(), "gate.sock")
 	listener, err := serve.Listen(socket, "gate")
 	if err != nil {
 		t.Fatal(err)
@@ -37,8 +39,11 @@ func TestEveryQuestionGetsAnEmpty200Or403(t *testing.T) {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() { _ = gate.New(oneImpostor{}).Run(t.Context(), listener) })
+	return socket
+}
 
-	const start = "GET /verdict HTTP/1.1\r\nHost: gate\r\n"
+func TestEveryQuestionGetsAnEmpty200Or403(t *testing.T) {
+	socket := startGate(t)
 	padding := func(size int) string { return "Cookie: " + strings.Repeat("x", size) + "\r\n" }
 	for name, c := range map[string]struct {
 		question  string
@@ -50,7 +55,7 @@ func TestEveryQuestionGetsAnEmpty200Or403(t *testing.T) {
 		"large headers":         {start + impostor + padding(gate.Limits.Header-1000), 403, true},
 		"HTTP/1.0":              {"GET /verdict HTTP/1.0\r\n" + impostor, 403, false},
 		"a length with no body": {start + impostor + "Content-Length: 5000\r\n", 403, false},
-		"headers too large":     {start + impostor + padding(2*gate.Limits.Header), 200, false},
+		"headers too large":     {start + impostor + padding(1<<20), 200, false},
 		"a control character":   {start + impostor + "Referer: \x01\r\n", 200, false},
 		"no HTTP":               {"hello\r\n", 200, false},
 	} {
@@ -64,7 +69,9 @@ func TestEveryQuestionGetsAnEmpty200Or403(t *testing.T) {
 			answers := bufio.NewReader(conn)
 			// The limit is on each question, and not on all that a connection carries.
 			for range 3 {
-				_, _ = io.WriteString(conn, c.question+"\r\n") // The gate may not read it all.
+				if _, err := io.WriteString(conn, c.question+"\r\n"); err != nil {
+					t.Fatal("a caller would take the gate for broken:", err)
+				}
 				answer, err := http.ReadResponse(answers, nil)
 				if err != nil {
 					t.Fatal(err)
@@ -79,5 +86,27 @@ func TestEveryQuestionGetsAnEmpty200Or403(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestACrowdedGateHasItsCallersTakeTurns(t *testing.T) {
+	defer func(usual serve.Limits) { gate.Limits = usual }(gate.Limits)
+	gate.Limits.Connections = 2
+	socket := startGate(t)
+	for _, full := range []bool{false, true} {
+		conn, err := serve.DialUnix(t.Context(), socket)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		_, _ = io.WriteString(conn, start+"\r\n") // A failure shows as no answer.
+		answer, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		answer.Body.Close()
+		if answer.Close != full {
+			t.Errorf("with every place taken %t, the connection is closed: %t", full, answer.Close)
+		}
 	}
 }

@@ -39,7 +39,7 @@ const whole = 1
 
 // Run answers HAProxy until ctx ends, and closes the listener.
 func Run(ctx context.Context, listener net.Listener, g gate.Decider) error {
-	answer := func(ctx context.Context, frame []byte) ([]byte, bool) {
+	answer := func(ctx context.Context, frame []byte, _ bool) ([]byte, bool) {
 		r, err := decode(frame)
 		switch {
 		case err == nil && r.kind == haproxyHello:
