@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -103,15 +104,22 @@ func apacheModules(names ...string) (config string) {
 	return config
 }
 
-func (s liveServer) start(t *testing.T) (dir, address string) {
-	program := need.Program(t, s.program)
-	dir = t.TempDir()
+func freeAddress(t *testing.T) string {
+	// A process that another test forked now would hold the socket for a moment, and take a connection.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	probe, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	address = probe.Addr().String()
-	probe.Close()
+	defer probe.Close()
+	return probe.Addr().String()
+}
+
+func (s liveServer) start(t *testing.T) (dir, address string) {
+	program := need.Program(t, s.program)
+	dir = t.TempDir()
+	address = freeAddress(t)
 	fill := strings.NewReplacer("DIR", dir, "LISTEN", address, "PORT", strings.TrimPrefix(address, "127.0.0.1:")).Replace
 	if err := os.WriteFile(filepath.Join(dir, "config"), []byte(fill(s.config)+"\n"), 0o600); err != nil {
 		t.Fatal(err)

@@ -148,6 +148,7 @@ func TestExcerptIsWhatTheFollowerGives(t *testing.T) {
 		t.Errorf("all %d lines were given", len(plain))
 	}
 
+	r.halt()
 	var own []string
 	check(t, os.Truncate(log, int64(len(all)*(len(all[0])+1))))
 	check(t, Excerpt(log, 1, collect(&own)))
