@@ -35,6 +35,8 @@ type Writer struct {
 	path string
 	file *os.File
 	end  Mark
+	// reserved is the offset up to which room has been set aside.
+	reserved int64
 }
 
 // Open opens or creates the ban log. After an error the Writer still works:
@@ -62,7 +64,7 @@ func (w *Writer) ensureOpen() error {
 	if err != nil {
 		return errors.Join(err, file.Close())
 	}
-	w.file, w.end = file, markOf(info)
+	w.file, w.end, w.reserved = file, markOf(info), 0
 	if info.Size() == 0 {
 		fileowner.Inherit(w.path)
 	}
@@ -98,8 +100,13 @@ func (w *Writer) mendTail() error {
 // Write appends whole lines: all of them, or after an error none. It fails
 // rather than use the last of the room that is kept for unbans.
 func (w *Writer) Write(lines []byte) error {
-	if err := w.Probe(); err != nil {
+	if err := w.ensureOpen(); err != nil {
 		return err
+	}
+	if w.reserved < w.end.Offset+maxRecord {
+		if err := w.reserve(); err != nil {
+			return err
+		}
 	}
 	return w.append(lines)
 }
@@ -115,23 +122,31 @@ func (w *Writer) WriteUnban(lines []byte) error {
 func (w *Writer) append(lines []byte) error {
 	if _, err := w.file.Write(lines); err != nil {
 		_ = w.file.Truncate(w.end.Offset) // If this fails too, mendTail has the next go.
+		w.reserved = 0
 		return err
 	}
 	w.end.Offset += int64(len(lines))
 	return nil
 }
 
-// Probe reports whether a record could be written now. It sets room aside past
-// the end of the file, where readers do not see it.
+// Probe reports whether a record could be written now.
 func (w *Writer) Probe() error {
 	if err := w.ensureOpen(); err != nil {
 		return err
 	}
-	err := unix.Fallocate(int(w.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, w.end.Offset, maxRecord)
+	return w.reserve()
+}
+
+// reserve sets room aside past the end of the file, where readers do not see it.
+// It takes twice what must be left, so that most records need no call of it.
+func (w *Writer) reserve() error {
+	const room = 2 * maxRecord
+	err := unix.Fallocate(int(w.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, w.end.Offset, room)
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
 		return &fs.PathError{Op: "write", Path: w.path, Err: err}
 	}
-	return nil // Not every file system can set room aside.
+	w.reserved = w.end.Offset + room // Also where the file system cannot set room aside.
+	return nil
 }
 
 // End is the place after the last record.
