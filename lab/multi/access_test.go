@@ -138,6 +138,10 @@ func TestARedisClusterAndItsFailover(t *testing.T) {
 	slot := holder.do("CLUSTER", "KEYSLOT", stream).(int64)
 	holder.do("CLUSTER", "ADDSLOTS", slot)
 	other.do("CLUSTER", "ADDSLOTSRANGE", 0, slot-1, slot+1, 16383)
+	// Left to settle equal epochs among themselves, the nodes may undo the takeover.
+	for i, n := range []node{holder, other, replica} {
+		n.do("CLUSTER", "SET-CONFIG-EPOCH", i+1)
+	}
 	for _, n := range []node{other, replica} {
 		n.do("CLUSTER", "MEET", holder.home.IPv4.String(), 6379)
 	}
