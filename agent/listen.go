@@ -26,14 +26,14 @@ func (d *Daemon) listen(cfg *config.Config, at place) error {
 	case err != nil:
 		return err
 	default:
-		d.serve(listener, control.Handler(d), serve.ControlLimits)
+		d.serveHTTP(listener, control.Handler(d), serve.ControlLimits)
 	}
 	if cfg.Metrics != "" {
 		listener, err := serve.Listen(cfg.Metrics, "metrics")
 		if err != nil {
 			return err
 		}
-		d.serve(listener, metrics.Handler(d.Status, d.crawlerMetrics), serve.MetricsLimits)
+		d.serveHTTP(listener, metrics.Handler(d.Status, d.crawlerMetrics), serve.MetricsLimits)
 	}
 	if cfg.HasGate() {
 		d.gate = gate.New(d)
@@ -43,23 +43,26 @@ func (d *Daemon) listen(cfg *config.Config, at place) error {
 		if err != nil {
 			return err
 		}
-		d.onClose(func() { listener.Close() })
-		d.servers = append(d.servers, func(ctx context.Context) error { return d.gate.Run(ctx, listener) })
+		d.serve(listener, func(ctx context.Context) error { return d.gate.Run(ctx, listener) })
 	}
 	if cfg.GateSPOE != "" {
 		listener, err := serve.Listen(cfg.GateSPOE, "gate_spoe")
 		if err != nil {
 			return err
 		}
-		d.onClose(func() { listener.Close() })
-		d.servers = append(d.servers, func(ctx context.Context) error { return spoe.Run(ctx, listener, d.gate) })
+		d.serve(listener, func(ctx context.Context) error { return spoe.Run(ctx, listener, d.gate) })
 	}
 	return nil
 }
 
-func (d *Daemon) serve(listener net.Listener, handler http.Handler, limits serve.Limits) {
+// serve has a server run with the daemon, and its listener closed even if it never does.
+func (d *Daemon) serve(listener net.Listener, run func(context.Context) error) {
 	d.onClose(func() { listener.Close() })
-	d.servers = append(d.servers, func(ctx context.Context) error { return serve.Run(ctx, listener, handler, limits) })
+	d.servers = append(d.servers, run)
+}
+
+func (d *Daemon) serveHTTP(listener net.Listener, handler http.Handler, limits serve.Limits) {
+	d.serve(listener, func(ctx context.Context) error { return serve.Run(ctx, listener, handler, limits) })
 }
 
 // Ask answers a question of the gate.

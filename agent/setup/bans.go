@@ -12,12 +12,18 @@ import (
 
 // Values are those for this machine's recipes. They look for bans if some server needs that.
 func Values(m Machine) recipe.Values {
-	values := recipe.For(m.Config)
-	values.Program = m.Program
+	values := m.configuredValues()
 	for _, view := range m.Config.Survey(nil, true).Servers {
 		s, _ := new(Plan).newServer(view.Server) // What can be read of it has to do.
 		values.LooksForBans = values.LooksForBans || s.escapesKernel(m.Config)
 	}
+	return values
+}
+
+// configuredValues are those that follow with no look at the servers.
+func (m Machine) configuredValues() recipe.Values {
+	values := recipe.For(m.Config)
+	values.Program = m.Program
 	return values
 }
 

@@ -108,7 +108,7 @@ func (p *Plan) takeServer(s *server) error {
 // Prepare works out what would protect this machine.
 func Prepare(m Machine) (*Plan, error) {
 	p := &Plan{machine: m}
-	values := Values(m)
+	values := m.configuredValues()
 	logs := m.Config.Plan(m.Config.Survey(nil, true))
 	var servers []*server
 	var toTrust []string
@@ -122,7 +122,7 @@ func Prepare(m Machine) (*Plan, error) {
 		}
 		s.front = s.findFront(logs)
 		servers, toTrust = append(servers, s), append(toTrust, s.front.toTrust...)
-		values.LooksForBans = values.LooksForBans || len(s.front.cdns) > 0
+		values.LooksForBans = values.LooksForBans || len(s.front.cdns) > 0 || s.escapesKernel(m.Config)
 	}
 	for _, s := range servers {
 		s.protect(values)
