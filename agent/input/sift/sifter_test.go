@@ -130,6 +130,9 @@ func TestABlockReadsAsItsLinesDo(t *testing.T) {
 		want := map[string]uint32{}
 		for i := range 2000 {
 			agent := strings.Replace(agents[random.IntN(len(agents))], "%d", fmt.Sprint(random.IntN(3)), 1)
+			if i%200 > 100 { // A stretch with nothing to decode.
+				agent = agents[2]
+			}
 			line := wrap(fmt.Sprintf("198.18.0.%d - - [02/Jan/2027:12:00:00 +0000] \"GET /%d HTTP/1.1\" 200 1 \"-\" \"%s\"\n", random.IntN(20), i, agent))
 			text = append(text, line...)
 			sifter.Sift([]byte(line), plainParser, source, with, now.Unix())
@@ -138,7 +141,7 @@ func TestABlockReadsAsItsLinesDo(t *testing.T) {
 		sifter.Sift(text, parser, source, with, now.Unix())
 		got := map[string]uint32{}
 		addFindings(got, &sifter)
-		if !maps.Equal(got, want) || len(sifter.Hits) < 500 || len(sifter.Sightings) < 50 {
+		if !maps.Equal(got, want) || len(sifter.Hits) < 1000 || len(sifter.Sightings) < 50 {
 			t.Errorf("%s: %d claims and %d sightings, in %d findings where %d were wanted", parser.Name(), len(sifter.Hits), len(sifter.Sightings), len(got), len(want))
 		}
 	}
