@@ -41,9 +41,11 @@ type kind struct {
 // Run works until ctx ends, and then announces what is left.
 func (a *Announcer) Run(ctx context.Context) {
 	a.told = map[kind]bool{}
-	for ctx.Err() == nil {
+	// The last round begins after the end, so that it takes what came during the one before.
+	for last := false; !last; {
 		select {
 		case <-ctx.Done():
+			last = true
 		case <-a.Entries.Ready():
 		}
 		entries, missed := a.Entries.Take()
