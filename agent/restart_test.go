@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"spoofwall/agent/record"
 	"spoofwall/lab/fakedns"
 )
 
@@ -39,7 +40,7 @@ func TestAWaitingClaimFromALogThatShowedAHeaderIsNotBannedAfterARestart(t *testi
 		w.zone.Fail(fakedns.Refused)
 		w.request(impostor, googlebot)
 		w.pipeline.Checkpoint(nil, false)
-		w.pipeline.MarkHeaderLog("access.log", "")
+		w.pipeline.MarkFlawedLog("access.log", record.FlawedLog{Flaw: record.HeaderAsPeer})
 		w.kill()
 		w.zone.Fail(fakedns.None)
 		w.start()

@@ -129,18 +129,16 @@ func (c *Cases) recheck(ban ledger.Ban, done func()) {
 	})
 }
 
-// HeaderLog reports whether a log's lines have ever shown that its address
-// field holds a request header. That ends only when the log is given another format.
-func (c *Cases) HeaderLog(log, format string) bool {
-	noted := c.ledger.Notes[*string](state.HeaderLog).Get(log)
-	return noted != nil && *noted == format
+// FlawedLog returns what a log's lines have ever shown of how clients can forge addresses in it.
+func (c *Cases) FlawedLog(log string) record.FlawedLog {
+	return c.ledger.Notes[record.FlawedLog](state.FlawedLog).Get(log)
 }
 
-// MarkHeaderLog notes that for good, and lifts the bans that came from the log,
+// MarkFlawedLog notes that for good, and lifts the bans that came from the log,
 // since any of them may be of an address that a client made up.
-func (c *Cases) MarkHeaderLog(log, format string) {
+func (c *Cases) MarkFlawedLog(log string, flawed record.FlawedLog) {
 	c.markHeaderCases(log)
-	c.ledger.Notes[string](state.HeaderLog).Put(log, format)
+	c.ledger.Notes[record.FlawedLog](state.FlawedLog).Put(log, flawed)
 	c.ledger.Flush()
 	for ban := range c.ledger.Bans() {
 		// A ban that names no log is from a version that did not record it.

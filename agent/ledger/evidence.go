@@ -19,9 +19,8 @@ const sharedKept = 48 * time.Hour
 type Evidence struct {
 	Proofs map[netip.Addr]policy.Proof
 	Crowds []policy.Crowd
-	// HeaderLogs are the logs whose lines have shown a header in the address
-	// field, each with the format that it had then.
-	HeaderLogs map[string]string
+	// FlawedLogs are keyed by the log's name.
+	FlawedLogs map[string]record.FlawedLog
 	// Resolvers is the note ResolversNote, as its writer encoded it.
 	Resolvers json.RawMessage
 }
@@ -43,7 +42,7 @@ func ReadEvidence(statePath string) (Evidence, error) {
 // evidenceIn moves the times along with the clock, since they are saved as if it had never been set.
 func evidenceIn(s *state.Store) Evidence {
 	shift, _ := s.Shifted()
-	e := Evidence{Proofs: map[netip.Addr]policy.Proof{}, HeaderLogs: maps.Collect(s.Notes[string](state.HeaderLog)),
+	e := Evidence{Proofs: map[netip.Addr]policy.Proof{}, FlawedLogs: maps.Collect(s.Notes[record.FlawedLog](state.FlawedLog)),
 		Resolvers: s.Get[json.RawMessage](state.Meta, ResolversNote)}
 	for name, proof := range s.Notes[policy.Proof](state.Proof) {
 		if addr, err := netip.ParseAddr(name); err == nil {

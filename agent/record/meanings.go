@@ -50,7 +50,7 @@ var meanings = map[Reason]Meaning{
 
 	RuleObserves:   {"the rule only observes", `set "on_impostor: ban" in the operator's rule file`},
 	SiteObserves:   {"the site is only observed", "take it out of observe_sites"},
-	HeaderAddress:  {"the log takes the address from a request header, which anyone can forge", "log the connection's peer, and set trusted_proxies"},
+	HeaderAddress:  {"clients may be able to forge addresses in the log, by a request header or a newline", "log the connection's peer, remove any escape=none, and set the log's format"},
 	BelowThreshold: {"it has made fewer requests than the rule allows", ""},
 	DryRun:         {"this is a dry run", ""},
 

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -131,16 +130,7 @@ func TestAPanelsPipeToTheFoundLogsIsNoGap(t *testing.T) {
 	}
 }
 
-func (h webHost) claim(site, path string) {
-	h.t.Helper()
-	req, err := http.NewRequest(http.MethodGet, fmt.Sprintf("http://%s%s", h.Host.IPv4, path), nil)
-	h.must(err)
-	req.Host, req.Close = site, true
-	req.Header.Set("User-Agent", rig.Googlebot)
-	resp, err := h.site.Client.HTTPClient(nameless.addr).Do(req)
-	h.must(err)
-	h.must(resp.Body.Close())
-}
+func (h webHost) claim(site, path string) { h.t.Helper(); h.fetch(nameless, site, path) }
 
 func TestARemovedConditionCountsOnceTheServerHasReadIt(t *testing.T) {
 	conf := func(errorsOnly string) string {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"spoofwall/agent/record"
 	"spoofwall/lab/rig"
 )
 
@@ -45,18 +46,65 @@ func TestTheServersWordReadsOddFormats(t *testing.T) {
 	}
 }
 
-func TestWithNoConfigurationANewlineInThePathFramesNobody(t *testing.T) {
-	format := `log_format f escape=none '$remote_addr - $remote_user [$time_local] "$request_method $uri $server_protocol" $status $body_bytes_sent "$http_referer" "$http_user_agent"';`
-	h := newWebHost(t, map[string]string{"/var/log/nginx/": "", nginxConf: nginxMain(format + nginxSite("a.example", "access_log /var/log/nginx/access.log f;"))})
+// formatWithURI has a decoded path where most formats have the request line.
+func formatWithURI(escape string) string {
+	return `log_format f escape=` + escape + ` '$remote_addr - $remote_user [$time_local] "$request_method $uri $server_protocol" $status $body_bytes_sent "$http_referer" "$http_user_agent"';`
+}
+
+const unaskedLog = "/var/log/nginx/access.log"
+
+// newUnaskedNginx starts an nginx whose configuration spoofwall does not read.
+func newUnaskedNginx(t *testing.T, format string) webHost {
+	h := newWebHost(t, map[string]string{"/var/log/nginx/": "", nginxConf: nginxMain(format + nginxSite("a.example", "access_log "+unaskedLog+" f;"))})
 	h.must(h.Write("spoofwall.yaml", "web_servers: []"))
 	h.serve("nginx")
 	h.start()
+	return h
+}
+
+func TestWithNoConfigurationANewlineInThePathFramesNobody(t *testing.T) {
+	h := newUnaskedNginx(t, formatWithURI("none"))
 	forgedLine := rig.Line(victim.addr, rig.Googlebot, time.Now())
 	start, _, _ := strings.Cut(forgedLine, " HTTP/")
 	for _, path := range []string{"\n" + forgedLine + forgedLine, "\n" + start} {
 		h.claim("a.example", "/"+url.PathEscape(path))
 	}
 	h.claim("a.example", "/")
-	h.settled("/var/log/nginx/access.log", 7)
+	h.settled(unaskedLog, 7)
 	h.onlyBanned(nameless)
+}
+
+func TestALogThatMayNotBeEscapedBansNobodyUntilItsFormatIsSet(t *testing.T) {
+	t.Parallel()
+	for _, escape := range []string{"none", "json"} {
+		t.Run(escape, func(t *testing.T) {
+			h := newUnaskedNginx(t, formatWithURI(escape))
+			for _, c := range []client{visitor, foreign, forged} {
+				h.fetch(client{addr: c.addr, agent: rig.Browser}, "a.example", "/")
+			}
+			h.warns("log may not be escaped", 1)
+			output, _ := h.Do("check")
+			h.contains(output, "can ban nobody", "escape=none")
+
+			// Under escape=none this makes three lines, and each is whole.
+			forgedLine := strings.Replace(rig.Line(victim.addr, rig.Googlebot, time.Now()), " - - ", " -  ", 1)
+			start, _, _ := strings.Cut(forgedLine, " HTTP/")
+			h.claim("a.example", "/"+url.PathEscape(` HTTP/1.1" 200 1 "" "`+rig.Browser+"\"\n"+forgedLine+start))
+			h.claim("a.example", "/")
+			if r := h.await("observe", nameless); r.Held != record.HeaderAddress {
+				t.Errorf("the record is %+v", r)
+			}
+			if escape == "none" {
+				h.await("observe", victim)
+				h.onlyBanned()
+				return
+			}
+
+			h.must(h.Write("spoofwall.yaml", "web_servers: []\nlogs:\n  - path: "+unaskedLog+"\n    format: |\n      "+formatWithURI(escape)+"\n"))
+			h.do("reload")
+			h.recovers("log may not be escaped")
+			h.claim("a.example", "/")
+			h.onlyBanned(nameless)
+		})
+	}
 }

@@ -3,11 +3,29 @@ package accesslog
 import (
 	"bytes"
 	"slices"
+
+	"spoofwall/agent/record"
 )
 
 // Lines can show that a client chooses their address. That stops all bans, so
-// each sign here is one that no client can get into a log of peers. The plainest,
+// no one client must be able to get a sign of it into a sound log. The plainest,
 // an empty address, is left to Parser.note.
+
+// Flaw returns what the lines alone have shown. There is none if a format was
+// given, since lines that do not fit it are of the past.
+func (p *Parser) Flaw() record.Flaw {
+	if !p.format.guess {
+		return record.NoFlaw
+	}
+	return p.flaw
+}
+
+// flawedIf keeps the first flaw that is shown.
+func (p *Parser) flawedIf(shown bool, flaw record.Flaw) {
+	if shown && p.flaw == record.NoFlaw {
+		p.flaw = flaw
+	}
+}
 
 // noteHeader takes a line that nothing proved has read, and looks for what only a header can hold
 // where the last request had its address.
@@ -20,14 +38,14 @@ func (p *Parser) noteHeader(f fault, line, inner []byte) {
 	if l.wrapped {
 		line = inner
 	}
-	if p.headerSeen || l.given {
+	if p.flaw != record.NoFlaw || l.given {
 		return
 	}
 	var r Request
 	if l.keys != nil {
 		// Another program's JSON may have any word under such a key.
 		if f == badPeer && p.read(l.layout, line, &r) == badPeer && p.json.writer == nil {
-			p.headerSeen = lastHop(r.raw(rolePeer)).IsValid() || string(r.raw(rolePeer)) == "unknown"
+			p.flawedIf(lastHop(r.raw(rolePeer)).IsValid() || string(r.raw(rolePeer)) == "unknown", record.HeaderAsPeer)
 		}
 		return
 	}
@@ -39,7 +57,7 @@ func (p *Parser) noteHeader(f fault, line, inner []byte) {
 		// With an address in its place, the line must be one like the others.
 		mended := slices.Concat(line[:from], []byte("192.0.2.1"), line[to:])
 		head, _, _ := bytes.Cut(line[to:], []byte(` "`))
-		p.headerSeen = !holdsAddress(head) && p.read(l.layout, mended, &r) == noFault
+		p.flawedIf(!holdsAddress(head) && p.read(l.layout, mended, &r) == noFault, record.HeaderAsPeer)
 	}
 }
 
@@ -93,25 +111,35 @@ func isHeaderValue(b []byte) bool {
 func (p *Parser) noteForgeable(r *Request) {
 	s := &p.sketch
 	// Until now, a list could have been a header before the peer.
-	if p.listFirst && s.peerMark.from == 0 && !s.prefixed {
-		p.headerSeen = true
-	}
-	// With no escaping, a client can write whole lines into $uri that nothing gives away.
-	if s.escape == escapeNone && s.hasBarePath() && p.barePaths.wants(r.Peer) {
-		p.barePaths.add(r.Peer)
-		p.headerSeen = p.headerSeen || p.barePaths.count >= peersToBelieve
+	p.flawedIf(p.listFirst && s.peerMark.from == 0 && !s.prefixed, record.HeaderAsPeer)
+
+	// nginx writes a dash for an absent value, unless it is told how to escape. With no escaping,
+	// a client can write whole lines into $uri, and nothing tells "$request" from "GET $uri HTTP/1.1".
+	// Clients can send an empty Referer, so that counts only in a log that has no dashes.
+	p.dashSeen = p.dashSeen || s.hasDash()
+	if (s.hasEmptyUser() || !p.dashSeen && s.hasEmptyReferer()) && p.empties.wants(r.Peer) {
+		p.empties.add(r.Peer)
+		p.flawedIf(p.empties.count >= peersToBelieve, record.MaybeUnescaped)
 	}
 }
 
-// hasBarePath reports whether a path stands outside a request line, which is never decoded.
-func (s *sketch) hasBarePath() bool {
-	if end, whole := requestAt(s.line[:s.requestMark.to], s.requestMark.from); !whole {
-		return end > s.requestMark.from || hasPrefix(s.line[s.requestMark.from:], "/")
-	}
-	for i := s.requestMark.to; i < len(s.line); i++ {
-		if s.line[i] == '/' && (s.line[i-1] == '"' || !s.segmentAt(i).quoted && (s.line[i-1] == ' ' || s.line[i-1] == '=')) {
-			return true
+func (s *sketch) hasEmptyUser() bool {
+	return s.peerMark.to < s.stamp.from && string(s.line[s.peerMark.to:s.stamp.from]) == " -  ["
+}
+
+// hasEmptyReferer takes a field on either side of the User-Agent for the Referer.
+func (s *sketch) hasEmptyReferer() bool {
+	agent := s.agentField
+	return agent.whole && slices.ContainsFunc(s.segments, func(seg segment) bool {
+		return seg.whole && seg.from == seg.to && seg != agent && s.adjacent(seg, agent) && s.adjacent(agent, seg)
+	})
+}
+
+func (s *sketch) hasDash() bool {
+	return slices.ContainsFunc(s.segments, func(seg segment) bool {
+		if seg.whole {
+			return string(s.text(seg)) == "-"
 		}
-	}
-	return false
+		return bytes.Contains(s.text(seg), []byte(" - "))
+	})
 }

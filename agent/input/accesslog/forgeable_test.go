@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"spoofwall/agent/record"
 )
 
 func TestAListOrAWordInTheAddressShowsAHeader(t *testing.T) {
@@ -29,7 +31,7 @@ func TestAListOrAWordInTheAddressShowsAHeader(t *testing.T) {
 				v.forwarded = value
 				_ = p.Parse([]byte(write(v)), new(Request))
 				v.forwarded, v.agent = "203.0.113.66", googlebot
-				if r := mustParse(t, p, write(v)); !r.FromHeader || !p.HeaderSeen() {
+				if r := mustParse(t, p, write(v)); !r.FromHeader || p.Flaw() != record.HeaderAsPeer {
 					t.Errorf("%s after %d lines and %q: %s is believed", pattern, before, value, r.Peer)
 				}
 			}
@@ -92,15 +94,19 @@ func TestANewlineInAPathFramesNobodyAndCostsOthersNothing(t *testing.T) {
 			for i, wrap := range wrappers {
 				for _, before := range []int{0, peersToSettle} {
 					visits := slices.Insert(ordinaryVisits(before+3), before, visit{peer: realPeer, time: noon, target: target, agent: googlebot})
-					var block strings.Builder
-					var want []netip.Addr
+					var block, others strings.Builder
 					for _, v := range visits {
 						for line := range strings.SplitSeq(write(v), "\n") {
 							fmt.Fprintln(&block, wrap(line))
 						}
 						if v.target != target {
-							want = append(want, v.peer)
+							fmt.Fprintln(&others, wrap(write(v)))
 						}
+					}
+					// A log that shows how it is escaped is believed only until its third client.
+					want := believedIn(newParser(t, Spec{}), others.String())
+					if len(want) != len(visits)-1 && (!strings.Contains(pattern, "<user>") || len(want) != peersToBelieve-1) {
+						t.Fatalf("%s: with no newline, %v are believed", pattern, want)
 					}
 					if got := believedIn(newParser(t, Spec{}), block.String()); !slices.Equal(got, want) {
 						t.Errorf("%s, wrapper %d, %d lines before %q: got %v", pattern, i, before, target, got)
@@ -124,28 +130,61 @@ func TestALineThatWasCutOtherwiseCostsNoOther(t *testing.T) {
 	}
 }
 
-func TestALogWithAPathThatIsNotEscapedOnlyObserves(t *testing.T) {
+// Nothing in a line tells "$request" from "$request_method $uri $server_protocol".
+func TestALogThatIsNotEscapedOnlyObserves(t *testing.T) {
 	const start = `<peer> - <user> [<time>] `
-	for pattern, bare := range map[string]bool{
-		start + `"<target>" 200 5 "<referer>" "<agent>"`:                 true,
-		start + `"GET <target>" 200 5 "<referer>" "<agent>"`:             true,
-		start + `"<request>" 200 5 "<referer>" "<agent>" uri=<target>`:   true,
-		start + `"<request>" 200 5 "<referer>" "<agent>" "<target>" 0.1`: true,
-		combinedLine: false,
+	for _, pattern := range []string{
+		start + `"<target>" 200 5 "<referer>" "<agent>"`,
+		start + `"GET <target>" 200 5 "<referer>" "<agent>"`,
+		start + `"<request>" 200 5 "<referer>" "<agent>" uri=<target>`,
+		start + `"<request>" 200 5 "<referer>" "<agent>" "<target>" 0.1`,
+		combinedLine,
+		`<host> ` + combinedLine,
+		`Jan  2 12:00:00 web1 nginx: ` + combinedLine,
+		`<peer> [<time>] "GET <target> HTTP/1.1" 200 5 "<referer>" "<agent>"`,
+		`<peer> [<time>] "GET <target> HTTP/1.1" 200 5 "<agent>" "<referer>"`,
+		"<iso>\t<peer>\t<request>\t200\t<referer>\t<agent>",
 	} {
 		for escapes, write := range map[bool]func(visit) string{true: writer(byNginx, pattern), false: writer(verbatim, pattern)} {
 			p := newParser(t, Spec{})
 			for range 20 {
-				if mustParse(t, p, write(visit{peer: realPeer, time: noon, target: "/", referer: "/a", agent: googlebot})).FromHeader {
+				if mustParse(t, p, write(visit{peer: realPeer, time: noon, target: "/", host: "a.example", agent: googlebot})).FromHeader {
 					t.Fatalf("%s: one client has switched off bans", pattern)
 				}
 			}
 			for _, v := range ordinaryVisits(peersToSettle) {
+				v.host, v.referer = "a.example", ""
 				mustParse(t, p, write(v))
 			}
-			if p.HeaderSeen() != (bare && !escapes) {
-				t.Errorf("%s, escaped %t: forgeable is %t", pattern, escapes, p.HeaderSeen())
+			if (p.Flaw() == record.MaybeUnescaped) == escapes {
+				t.Errorf("%s, escaped %t: the flaw is %q", pattern, escapes, p.Flaw())
 			}
+		}
+	}
+}
+
+func TestEmptyReferersShowNothingInALogThatHasDashes(t *testing.T) {
+	const rest = ` [<time>] "<request>" 200 5 "" "<agent>"`
+	for _, c := range []struct{ first, later string }{
+		{`<peer> - ann` + rest, `<peer> - ann` + rest},
+		{`<peer> 0.003 -` + rest, `<peer> 0.003 MISS` + rest},
+		{`<peer>` + afterUser, `<peer>` + rest},
+	} {
+		p := newParser(t, Spec{})
+		mustParse(t, p, writer(byNginx, c.first)(visit{peer: realPeer, time: noon, target: "/", agent: googlebot}))
+		for _, v := range ordinaryVisits(peersToSettle) {
+			if mustParse(t, p, writer(byNginx, c.later)(v)).FromHeader {
+				t.Fatalf("%s: empty Referers have switched off bans", c.later)
+			}
+		}
+	}
+}
+
+func TestAPastedFormatEndsTheDoubtAboutEscaping(t *testing.T) {
+	p := newParser(t, Spec{Format: "log_format f escape=json '" + combined + "';"})
+	for _, v := range ordinaryVisits(peersToSettle) {
+		if mustParse(t, p, writer(verbatim, combinedLine)(v)).FromHeader {
+			t.Fatalf("%s is not believed", v.peer)
 		}
 	}
 }
@@ -159,7 +198,7 @@ func TestAUserNameCannotPassForAnEmptyOne(t *testing.T) {
 		for i := range peersToSettle {
 			mustParse(t, p, fmt.Sprintf(`198.18.0.%d -  [ %s "GET /" 200 5 "Mozilla/5.0 (X11) Firefox/1" "-"`, i+1, stamp))
 		}
-		if p.HeaderSeen() {
+		if p.Flaw() != record.NoFlaw {
 			t.Errorf("after %d lines, user names have switched off bans", before)
 		}
 	}

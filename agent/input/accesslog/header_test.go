@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"spoofwall/agent/record"
 )
 
 func TestAnEmptyAddressShowsAHeaderWhereverItStands(t *testing.T) {
@@ -25,7 +27,7 @@ func TestAnEmptyAddressShowsAHeaderWhereverItStands(t *testing.T) {
 			direct := ordinaryVisits(1)[0]
 			_ = p.Parse([]byte(write(direct)), new(Request))
 			direct.forwarded, direct.agent = "203.0.113.66", googlebot
-			if r := mustParse(t, p, write(direct)); !r.FromHeader || !p.HeaderSeen() {
+			if r := mustParse(t, p, write(direct)); !r.FromHeader || p.Flaw() != record.HeaderAsPeer {
 				t.Errorf("%s after %d lines: %s is believed", pattern, proxied, r.Peer)
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+
+	"spoofwall/agent/record"
 )
 
 // maxKeptAgent is the longest User-Agent whose buffer is used again. A parser
@@ -30,12 +32,13 @@ type Parser struct {
 	wrapper   string
 	agent     []byte // holds a decoded User-Agent
 
-	namesSeen  bool      // the client field has held a host name
-	headerSeen bool      // lines have shown that a client can choose the address
-	listFirst  bool      // the client field held a list before any request was read
-	barePaths  witnesses // of a path in a line that is not escaped
-	torn       tear
-	forked     bool
+	namesSeen bool // the client field has held a host name
+	flaw      record.Flaw
+	listFirst bool      // the client field held a list before any request was read
+	dashSeen  bool      // a line has had a dash, as for an absent value
+	empties   witnesses // of nothing where such a dash belongs
+	torn      tear
+	forked    bool
 }
 
 // Parse reads one line, given without its "\n", into r.
@@ -83,7 +86,7 @@ func (p *Parser) Parse(line []byte, r *Request) error {
 func (p *Parser) letGo() { p.sketch.line = nil }
 
 func (p *Parser) finish(r *Request) {
-	r.FromHeader = p.format.fromHeader || p.headerSeen && !p.leader.given
+	r.FromHeader = p.format.fromHeader || p.flaw != record.NoFlaw && !p.leader.given
 	switch agent := r.raw(roleAgent); {
 	case absent(agent):
 		r.UserAgent = nil
@@ -254,7 +257,7 @@ func (p *Parser) note(f fault, line []byte, guessed bool) fault {
 		return f
 	}
 	p.namesSeen = p.namesSeen || f == hostNames && (!guessed || !p.format.fallback)
-	p.headerSeen = p.headerSeen || f == emptyPeer && guessed
+	p.flawedIf(f == emptyPeer && guessed, record.HeaderAsPeer)
 	return f
 }
 
@@ -276,11 +279,6 @@ func (p *Parser) Name() string {
 	}
 	return name
 }
-
-// HeaderSeen reports whether the lines alone have shown that the address field
-// holds a request header, or that clients can write lines. No client can bring that about in an
-// escaped log of peers. It is false if a format was given, since lines that fit none are of the past.
-func (p *Parser) HeaderSeen() bool { return p.headerSeen && p.format.guess }
 
 // UserAgentHint returns the server setting that puts the User-Agent in a log
 // of the recognised format.

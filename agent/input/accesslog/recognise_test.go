@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"spoofwall/agent/record"
 )
 
 const (
@@ -140,7 +142,7 @@ func TestMadeUpFormatsAreReadOrRefused(t *testing.T) {
 				read++
 			}
 		}
-		if p.HeaderSeen() || p.namesSeen {
+		if p.Flaw() != record.NoFlaw || p.namesSeen {
 			t.Fatalf("%q was not taken for a log of peers", format)
 		}
 	}
@@ -163,8 +165,8 @@ func TestOneClientChangesNothingForOthers(t *testing.T) {
 				v.referer, v.agent = browser, ""
 			}
 			var r Request
-			if attacked.Parse([]byte(write(v)), &r) == nil && r.Peer != v.peer || attacked.HeaderSeen() {
-				t.Fatalf("%q gave %s by %s, header seen: %t\n%s", format, r.Peer, attacked.sketch.template, attacked.HeaderSeen(), write(v))
+			if attacked.Parse([]byte(write(v)), &r) == nil && r.Peer != v.peer || attacked.Flaw() != record.NoFlaw {
+				t.Fatalf("%q gave %s by %s, flaw %q\n%s", format, r.Peer, attacked.sketch.template, attacked.Flaw(), write(v))
 			}
 		}
 		for range 6 {
@@ -239,8 +241,8 @@ func TestNewlineInUserNameFramesNobody(t *testing.T) {
 							t.Errorf("%s: user %q gave %s", name, user, r.Peer)
 						}
 					}
-					if r := mustParse(t, p, wrap(write(ordinaryVisits(1)[0]))); r.FromHeader {
-						t.Errorf("%s: user %q switched off bans", name, user)
+					if r := mustParse(t, p, wrap(write(ordinaryVisits(1)[0]))); r.FromHeader != (before >= peersToBelieve) {
+						t.Errorf("%s: after %d lines that are not escaped and the user %q, observing is %t", name, before, user, r.FromHeader)
 					}
 				}
 			}

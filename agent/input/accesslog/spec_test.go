@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"spoofwall/agent/record"
 )
 
 func TestForgeable(t *testing.T) {
@@ -48,7 +50,7 @@ func TestFallback(t *testing.T) {
 	p := newParser(t, Spec{Format: format, Fallback: true})
 	_ = p.Parse([]byte("- - -"+rest), new(Request))
 	old, recent := mustParse(t, p, plain), mustParse(t, p, peer+" "+stamp+` "Googlebot"`)
-	if !old.FromHeader || recent.FromHeader || p.HeaderSeen() || string(old.UserAgent) != "Googlebot" {
+	if !old.FromHeader || recent.FromHeader || p.Flaw() != record.NoFlaw || string(old.UserAgent) != "Googlebot" {
 		t.Errorf("got %+v, then %+v", old, recent)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"spoofwall/agent/record"
 )
 
 func serverNamed(name string) server {
@@ -78,14 +80,14 @@ func TestJSONKeyThatHasBeenEmptyIsAHeader(t *testing.T) {
 	}
 }
 
-func TestHeaderSeen(t *testing.T) {
+func TestFlaw(t *testing.T) {
 	for line, want := range map[string]bool{
 		"- - -" + rest: true, "example.com:443 - - -" + rest: true, `{"remote_addr":"","ua":"x"}`: true,
 		"- " + plain: false, "- - - " + stamp + " " + plain: false, "Jan  2 12:00:00 a b: - - x " + plain: false,
 	} {
 		p := newParser(t, Spec{})
 		_ = p.Parse([]byte(line), new(Request))
-		if p.HeaderSeen() != want {
+		if (p.Flaw() == record.HeaderAsPeer) != want {
 			t.Errorf("%s: got %t", line, !want)
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"spoofwall/agent/health"
@@ -31,10 +30,10 @@ type Receiver interface {
 	Learn(*record.Batch)
 	// Observe takes in new claims. After an error, the log is read no further.
 	Observe([]record.Hit) (tooOld int, err error)
-	// HeaderLog reports whether MarkHeaderLog was ever called for a log in a format.
-	HeaderLog(log, format string) bool
-	// MarkHeaderLog notes that a log's address field holds a request header.
-	MarkHeaderLog(log, format string)
+	// FlawedLog returns what MarkFlawedLog was last told of a log.
+	FlawedLog(log string) record.FlawedLog
+	// MarkFlawedLog notes that clients can forge addresses in a log.
+	MarkFlawedLog(log string, flawed record.FlawedLog)
 }
 
 // File is one file or stream of a log.
@@ -66,11 +65,11 @@ type Logs struct {
 
 type logState struct {
 	Figures
-	recent     sift.Recent
-	hint       string      // on how to log the User-Agent
-	fromHeader atomic.Bool // its lines have shown a header in the address field
-	late       time.Time   // when its claims last all came too old
-	listed     time.Time   // when it was last among the followed logs
+	recent sift.Recent
+	hint   string // on how to log the User-Agent
+	flaw   record.Flaw
+	late   time.Time // when its claims last all came too old
+	listed time.Time // when it was last among the followed logs
 }
 
 // New returns Logs that know none yet.
@@ -78,14 +77,14 @@ func New(logger *slog.Logger) *Logs { return &Logs{logger: logger, byName: map[s
 
 // Open returns the Sink for a file.
 func (l *Logs) Open(to Receiver, file File) follow.Sink {
-	fromHeader := to.HeaderLog(file.Log, file.Tag)
+	flaw := to.FlawedLog(file.Log).Under(file.Tag)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.byName[file.Log] == nil {
 		l.byName[file.Log] = &logState{listed: time.Now()}
 	}
 	log := l.byName[file.Log]
-	log.fromHeader.Store(fromHeader)
+	log.flaw = flaw
 	source := sift.NewSource(file.Log, file.Sites)
 	source.Restoring = file.Restoring
 	return &sink{file: file, to: to, logs: l, log: log,
@@ -141,10 +140,9 @@ func notReadable(status follow.Status) *health.Warning {
 func (log *logState) warning(status follow.Status) *health.Warning {
 	misreading := log.recent.Misreading(log.hint)
 	switch {
-	case log.fromHeader.Load():
-		return &health.Warning{Name: "address from a header",
-			Detail: "its address field holds a request header, or it has a path that is not escaped; either lets a client forge the address, so it bans nobody",
-			Remedy: "log the connection's peer in the first field and remove any escape=none, then set the log's format under logs"}
+	case log.flaw != record.NoFlaw:
+		name, meaning := log.flaw.Describe()
+		return &health.Warning{Name: name, Detail: meaning.Text + ", so it bans nobody", Remedy: meaning.Remedy}
 	case misreading != nil:
 		return &health.Warning{Name: "log not understood", Detail: misreading.Detail, Remedy: misreading.Remedy}
 	case time.Since(log.late) < time.Minute && status.Lag == 0:

@@ -22,10 +22,10 @@ type receiver struct {
 	paths    []string
 }
 
-func (r *receiver) Sifting() *sift.Settings     { return &r.settings }
-func (*receiver) Learn(*record.Batch)           {}
-func (*receiver) HeaderLog(string, string) bool { return false }
-func (*receiver) MarkHeaderLog(string, string)  {}
+func (r *receiver) Sifting() *sift.Settings              { return &r.settings }
+func (*receiver) Learn(*record.Batch)                    {}
+func (*receiver) FlawedLog(string) record.FlawedLog      { return record.FlawedLog{} }
+func (*receiver) MarkFlawedLog(string, record.FlawedLog) {}
 
 func (r *receiver) Observe(hits []record.Hit) (int, error) {
 	for i := range hits {

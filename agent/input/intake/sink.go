@@ -8,6 +8,7 @@ import (
 	"spoofwall/agent/input/follow"
 	"spoofwall/agent/input/inorder"
 	"spoofwall/agent/input/sift"
+	"spoofwall/agent/record"
 )
 
 const (
@@ -77,18 +78,25 @@ func (k *sink) catchUp(lines []byte) (err error) {
 }
 
 func (k *sink) teach(block *sift.Block) {
-	if k.sifting.Parser.HeaderSeen() {
-		known := k.log.fromHeader.Swap(true)
-		if !known {
-			k.to.MarkHeaderLog(k.file.Log, k.file.Tag)
-		}
-	}
-	if k.log.fromHeader.Load() {
+	if k.isFlawed() {
 		for i := range block.Hits {
 			block.Hits[i].FromHeader = true
 		}
 	}
 	k.to.Learn(&block.Batch)
+}
+
+// isFlawed reports whether any file of the log has shown a flaw, and has a new one noted.
+func (k *sink) isFlawed() bool {
+	k.logs.mu.Lock()
+	known := k.log.flaw
+	flaw := cmp.Or(known, k.sifting.Parser.Flaw())
+	k.log.flaw = flaw
+	k.logs.mu.Unlock()
+	if flaw != known {
+		k.to.MarkFlawedLog(k.file.Log, record.FlawedLog{Flaw: flaw, Format: k.file.Tag})
+	}
+	return flaw != record.NoFlaw
 }
 
 func (k *sink) pass(block *sift.Block) error {

@@ -31,8 +31,8 @@ const (
 	Proof    Kind = "proof"
 	Shared   Kind = "shared"
 	Claim    Kind = "claim"
-	// HeaderLog notes a log whose lines have shown a header in the address field.
-	HeaderLog Kind = "header-log"
+	// FlawedLog notes a log whose lines have shown that clients can forge addresses in it.
+	FlawedLog Kind = "flawed-log"
 	// Warning notes a warning that people have been told of, and Owed what a receiver has yet to hear.
 	Warning Kind = "warning"
 	Owed    Kind = "owed"

@@ -102,6 +102,9 @@ func understand(subject string, read func(each func([]byte)) error, log config.L
 		return found(Fail, subject, "not understood: %v", misreading)
 	case t.Requests == 0:
 		return found(OK, subject, "readable, with no requests yet")
+	case parser.Flaw() != record.NoFlaw:
+		_, meaning := parser.Flaw().Describe()
+		return found(Fail, subject, "can ban nobody: %s; %s", meaning.Text, meaning.Remedy)
 	case sifter.Request.FromHeader:
 		return found(Warn, subject, "%s, so it can only observe", record.Explain(record.HeaderAddress).Text)
 	}

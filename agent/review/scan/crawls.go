@@ -75,7 +75,7 @@ func (s *scanner) countCrawls() {
 			identities[c.entry] = identity
 		}
 		if identity != record.Impostor {
-			visit.Proven = identity == record.Genuine && !c.fromHeader && !s.headerLogs[c.log]
+			visit.Proven = identity == record.Genuine && !c.fromHeader && !s.flawedLogs[c.log]
 			visits = append(visits, visit)
 		}
 	}

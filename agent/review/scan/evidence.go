@@ -14,6 +14,7 @@ import (
 	"spoofwall/agent/input/follow/find"
 	"spoofwall/agent/input/sift"
 	"spoofwall/agent/ledger"
+	"spoofwall/agent/record"
 )
 
 // Recall starts from what the daemon has saved, so that both spare the same addresses.
@@ -25,8 +26,8 @@ func (x *Examiner) Recall(saved ledger.Evidence) {
 	}
 	for _, log := range x.Config.Logs {
 		name := sift.FileSource(log.Path, nil).Name
-		if format, found := saved.HeaderLogs[name]; found && format == log.Source().Tag {
-			x.headerLogs[name] = true
+		if saved.FlawedLogs[name].Under(log.Source().Tag) != record.NoFlaw {
+			x.flawedLogs[name] = true
 		}
 	}
 }
@@ -100,8 +101,8 @@ func (x *Examiner) learner(log *sift.Log) func(lines []byte) {
 // learn takes in what a block shows of the site's visitors and of its log.
 func (x *Examiner) learn(log *sift.Log, block *sift.Block) {
 	x.Judge.Learn(&block.Batch, time.Now())
-	if log.Parser.HeaderSeen() {
-		x.headerLogs[log.Source.Name] = true
+	if log.Parser.Flaw() != record.NoFlaw {
+		x.flawedLogs[log.Source.Name] = true
 	}
 }
 

@@ -33,8 +33,8 @@ type Examiner struct {
 	answers  map[question]*answer
 	nameless sync.Map      // of the shared lookups, by their nameless
 	waiting  chan struct{} // holds one for each lookup under way
-	// headerLogs have shown a header in their address field.
-	headerLogs map[string]bool
+	// flawedLogs have shown that clients can forge addresses in them.
+	flawedLogs map[string]bool
 	pending    sync.WaitGroup
 	asked      atomic.Int64
 	answered   atomic.Int64
@@ -51,13 +51,13 @@ func New(ctx context.Context, cfg *config.Config, lists ranges.Snapshot, exchang
 		Judge: &cases.Judge{Rules: cfg.Rules, Lists: lists, ObserveSites: cfg.ObserveSites,
 			Gate: policy.Gate{Ranges: cfg.Guards(lists, hostAddrs, time.Now()), Proofs: new(policy.Proofs), Traffic: policy.NewTraffic()}},
 		ctx: ctx, verifier: verify.New(ctx, cfg.Verification(), verify.Options{Exchange: exchange}),
-		answers: map[question]*answer{}, waiting: make(chan struct{}, maxWaiting), headerLogs: map[string]bool{},
+		answers: map[question]*answer{}, waiting: make(chan struct{}, maxWaiting), flawedLogs: map[string]bool{},
 	}, nil
 }
 
 // decide judges a claim whose lookup has ended.
 func (x *Examiner) decide(c *record.Claim, robot *rules.Robot, dns *answer, h cases.Conduct, now time.Time) record.Record {
-	c.FromHeader = c.FromHeader || x.headerLogs[c.Log]
+	c.FromHeader = c.FromHeader || x.flawedLogs[c.Log]
 	return x.Judge.Decide(c, robot, dns.lookup(), h, now)
 }
 
