@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -96,4 +97,18 @@ func TestABanByHandSaysWhenItCouldNotCheck(t *testing.T) {
 			t.Errorf("with the fault %v:\n%s", fault, output)
 		}
 	}
+}
+
+func TestANewFormatIsJudgedBeforeTheNextLine(t *testing.T) {
+	s := newServer(t)
+	s.start()
+	s.log(slices.Repeat([]client{visitor}, 50)...)
+	for _, format := range []string{"json", "combined"} {
+		s.must(s.Write("spoofwall.yaml", "logs: [{path: access.log, format: "+format+"}]"))
+		s.do("reload")
+		if format == "json" {
+			s.warns("log not understood", 1)
+		}
+	}
+	s.recovers("log not understood")
 }

@@ -73,8 +73,12 @@ func (f *Follower) closeFile(fl *file) {
 
 func (fl *file) setOwner(p *path) {
 	fl.mu.Lock()
-	defer fl.mu.Unlock()
+	retagged := fl.src.Tag != p.source.Tag
 	fl.owner, fl.src = p, p.source.Source
+	fl.mu.Unlock()
+	if retagged { // The new Sink must not wait for the next line to judge the log.
+		fl.kick()
+	}
 }
 
 func (fl *file) touch() { fl.active.Store(int64(time.Since(epoch))) }

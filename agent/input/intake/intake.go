@@ -65,6 +65,7 @@ type Logs struct {
 
 type logState struct {
 	Figures
+	tag    string // of the format that recent speaks of
 	recent sift.Recent
 	hint   string // on how to log the User-Agent
 	flaw   record.Flaw
@@ -84,6 +85,9 @@ func (l *Logs) Open(to Receiver, file File) follow.Sink {
 		l.byName[file.Log] = &logState{listed: time.Now()}
 	}
 	log := l.byName[file.Log]
+	if log.tag != file.Tag {
+		log.tag, log.recent = file.Tag, sift.Recent{}
+	}
 	log.flaw = flaw
 	source := sift.NewSource(file.Log, file.Sites)
 	source.Restoring = file.Restoring
