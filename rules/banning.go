@@ -21,7 +21,7 @@ func (s *Set) BanningRobots() (robots []*Robot) {
 // time, and the others could get nobody refused.
 func (s *Set) BanningNeedles() []string {
 	var texts []string
-	for _, entries := range &s.index {
+	for _, entries := range s.index.byStart {
 		for _, e := range entries {
 			if e.kind != dropped && e.robot.Rule().Bans() {
 				texts = append(texts, strings.ToLower(e.text))

@@ -17,49 +17,6 @@ var folded = func() (table [256]byte) {
 	return table
 }()
 
-// entry is a text that makes a claim.
-type entry struct {
-	text  string
-	kind  entryKind
-	robot *Robot
-}
-
-type entryKind uint8
-
-const (
-	wholeName entryKind = iota
-	dropped             // a name that a later file took out of its class, which no mark brings back
-	nameStart           // "ExampleBot*" under any_robot
-	page                // "example.com/bots" under any_robot
-)
-
-// index finds entries by how a word begins. Its key, the first two characters,
-// rules out nearly every word of a browser's string.
-type index [32 * 32][]entry
-
-// slot takes each character modulo 32, which is the same for a letter's two cases.
-func (x *index) slot(first, second byte) *[]entry { return &x[int(first%32)*32+int(second%32)] }
-
-func (x *index) add(e entry) {
-	slot := x.slot(e.text[0], e.text[1])
-	*slot = append(*slot, e)
-	// Of two names that start alike, the longer one is the whole name.
-	slices.SortStableFunc(*slot, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), len(b.text)-len(a.text))
-	})
-}
-
-// find returns the best entry for the word at start, or nil.
-func (x *index) find(text []byte, start int) *entry {
-	entries := *x.slot(text[start], text[start+1])
-	for i := range entries {
-		if entries[i].isAt(text, start) {
-			return &entries[i]
-		}
-	}
-	return nil
-}
-
 func wordEnd(text []byte, i int) int {
 	for i < len(text) && folded[text[i]] != 0 {
 		i++
@@ -75,12 +32,7 @@ func (s *Set) Match(userAgent []byte) *Robot {
 	// These are the rules whose exceptions apply, those whose exceptions do not, and
 	// those with a listed robot in the text. A fixed capacity keeps them off the heap.
 	refused, admitted, named := make([]*Rule, 0, 8), make([]*Rule, 0, 8), make([]*Rule, 0, 8)
-	for start := 0; start+1 < len(userAgent); start++ {
-		if folded[userAgent[start]] == 0 {
-			continue
-		}
-		word := start
-		start = wordEnd(userAgent, word)
+	for word := s.index.nextWord(userAgent, 0); word >= 0; word = s.index.nextWord(userAgent, word+1) {
 		e := s.index.find(userAgent, word)
 		if e == nil || slices.Contains(refused, e.robot.Rule()) {
 			continue

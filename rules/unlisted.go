@@ -66,7 +66,7 @@ func (r *Rule) robotNames() (names []string) {
 // over all others without Match.
 func (s *Set) Needles() []string {
 	var texts []string
-	for _, entries := range &s.index {
+	for _, entries := range s.index.byStart {
 		for _, e := range entries {
 			if e.kind == dropped {
 				continue
