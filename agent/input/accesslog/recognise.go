@@ -66,22 +66,40 @@ func (s *lineShape) witness(r *Request) netip.Addr {
 
 func isInside(peer netip.Addr) bool { return peer.IsPrivate() || peer.IsLoopback() }
 
-// readFamiliar spares the sketch for a browser at an address that has borne out
-// the leading shape. Some logs never have enough clients to settle one.
+// readFamiliar spares the sketch for a browser whose line fits the leading shape, if its client has
+// borne that out already, or can do so without one. Some logs never have enough clients to settle one.
 func (p *Parser) readFamiliar(line, inner []byte, r *Request) bool {
 	if len(p.shapes) == 0 {
 		return false
 	}
 	s := slices.MaxFunc(p.shapes, byWitnesses)
-	if p.readAs(s.candidate, line, inner, r) != noFault || !hasPrefix(r.raw(roleAgent), browserStart) || !s.witnesses.has(s.witness(r)) {
+	if p.readAs(s.candidate, line, inner, r) != noFault || !hasPrefix(r.raw(roleAgent), browserStart) {
 		return false
 	}
+	switch {
 	// Under a wrong assumption one witness could pass for another, who could then be banned.
-	if s.assumes && !isInside(r.Peer) {
+	case s.assumes && !isInside(r.Peer):
+		return false
+	case s.witnesses.has(s.witness(r)):
+	// In the combined format, escaped, a line that fits has nothing else to show.
+	case s.agentStep > 0 && s.escape == escapeBackslash && !s.assumes && !s.wrapped:
+		p.bearOut(s, r)
+	default:
 		return false
 	}
 	p.leader = s.candidate
 	return true
+}
+
+// bearOut counts a line's client as a witness of a shape.
+func (p *Parser) bearOut(s *lineShape, r *Request) {
+	if !s.witnesses.wants(s.witness(r)) {
+		return
+	}
+	s.witnesses.add(s.witness(r))
+	if s.witnesses.count == peersToSettle {
+		p.guessed = append(p.guessed, s.candidate)
+	}
 }
 
 func byWitnesses(a, b *lineShape) int { return a.witnesses.count - b.witnesses.count }
@@ -90,11 +108,8 @@ func byWitnesses(a, b *lineShape) int { return a.witnesses.count - b.witnesses.c
 // another that fits it. So no one client decides how another's line is read.
 func (p *Parser) recognise(line, inner []byte, r *Request) fault {
 	own, f := p.shapeOf(line, inner, r)
-	if f == noFault && p.sketch.agent >= likeProgram && own.witnesses.wants(own.witness(r)) {
-		own.witnesses.add(own.witness(r))
-		if own.witnesses.count == peersToSettle {
-			p.guessed = append(p.guessed, own.candidate)
-		}
+	if f == noFault && p.sketch.agent >= likeProgram {
+		p.bearOut(own, r)
 	}
 	best, most := own, 0
 	if f == noFault {
