@@ -32,8 +32,8 @@ changes no ban.` + exitCodes("nothing failed, though there may be warnings", "so
 			findings := check.Files(cfg, problems)
 			if !failed(findings) && !filesOnly {
 				lists := refresh(cmd.Context(), a.listStore(cfg, false), true)
-				findings = append(findings, check.Surroundings(cmd.Context(), cfg, lists)...)
 				evidence, unread := agent.SavedEvidence(cfg)
+				findings = append(findings, check.Surroundings(cmd.Context(), cfg, lists, evidence)...)
 				findings = append(findings, check.OtherFirewalls(cmd.Context(), cfg, lists, evidence, unread)...)
 			}
 			if !all && !a.json {

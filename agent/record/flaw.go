@@ -30,10 +30,11 @@ func (l FlawedLog) Under(format string) Flaw {
 func (f Flaw) Describe() (name string, m Meaning) {
 	if f == MaybeUnescaped {
 		return "log may not be escaped", Meaning{
-			"its absent values are empty, which in nginx means escape=json or escape=none; the latter lets a client forge whole lines",
-			"remove any escape=none from the log_format, then paste that whole directive as the log's format under logs"}
+			"its lines have nothing in place of a dash, as under nginx's escape=none, which lets a client forge whole lines",
+			"if nginx has escape=none, remove that, reload nginx and start a new log file; then set the log's format, in nginx's case " +
+				"to the whole log_format directive, under logs+ (or logs, if it is named there)"}
 	}
 	return "address from a header", Meaning{
 		"its address field holds a request header, which lets a client forge the address",
-		"log the connection's peer in the first field, then set the log's format under logs"}
+		"log the connection's peer in the first field, then set the log's format under logs+ (or logs, if it is named there)"}
 }

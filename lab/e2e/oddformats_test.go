@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -53,9 +54,13 @@ func formatWithURI(escape string) string {
 
 const unaskedLog = "/var/log/nginx/access.log"
 
+func unaskedConf(format string) string {
+	return nginxMain(format + nginxSite("a.example", "access_log "+unaskedLog+" f;"))
+}
+
 // newUnaskedNginx starts an nginx whose configuration spoofwall does not read.
 func newUnaskedNginx(t *testing.T, format string) webHost {
-	h := newWebHost(t, map[string]string{"/var/log/nginx/": "", nginxConf: nginxMain(format + nginxSite("a.example", "access_log "+unaskedLog+" f;"))})
+	h := newWebHost(t, map[string]string{"/var/log/nginx/": "", nginxConf: unaskedConf(format)})
 	h.must(h.Write("spoofwall.yaml", "web_servers: []"))
 	h.serve("nginx")
 	h.start()
@@ -97,10 +102,16 @@ func TestALogThatMayNotBeEscapedBansNobodyUntilItsFormatIsSet(t *testing.T) {
 			if escape == "none" {
 				h.await("observe", victim)
 				h.onlyBanned()
-				return
+				h.put(nginxConf, unaskedConf(formatWithURI("default")))
+				h.must(os.Rename(h.real(unaskedLog), h.real(unaskedLog+".1")))
+				h.reloadNginx()
+				escape = "default"
+				h.claim("a.example", "/")
+				output, _ = h.Do("check")
+				h.contains(output, "can ban nobody")
 			}
 
-			h.must(h.Write("spoofwall.yaml", "web_servers: []\nlogs:\n  - path: "+unaskedLog+"\n    format: |\n      "+formatWithURI(escape)+"\n"))
+			h.must(h.Write("spoofwall.yaml", "web_servers: []\nlogs+:\n  - path: "+unaskedLog+"\n    format: |\n      "+formatWithURI(escape)+"\n"))
 			h.do("reload")
 			h.recovers("log may not be escaped")
 			h.claim("a.example", "/")

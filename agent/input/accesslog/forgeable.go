@@ -107,39 +107,8 @@ func isHeaderValue(b []byte) bool {
 		!slices.ContainsFunc(b, func(c byte) bool { return !isAlphanumeric(c) && c != '_' })
 }
 
-// noteForgeable takes a line that has just been read by its own sketch.
-func (p *Parser) noteForgeable(r *Request) {
-	s := &p.sketch
-	// Until now, a list could have been a header before the peer.
-	p.flawedIf(p.listFirst && s.peerMark.from == 0 && !s.prefixed, record.HeaderAsPeer)
-
-	// nginx writes a dash for an absent value, unless it is told how to escape. With no escaping,
-	// a client can write whole lines into $uri, and nothing tells "$request" from "GET $uri HTTP/1.1".
-	// Clients can send an empty Referer, so that counts only in a log that has no dashes.
-	p.dashSeen = p.dashSeen || s.hasDash()
-	if (s.hasEmptyUser() || !p.dashSeen && s.hasEmptyReferer()) && p.empties.wants(r.Peer) {
-		p.empties.add(r.Peer)
-		p.flawedIf(p.empties.count >= peersToBelieve, record.MaybeUnescaped)
-	}
-}
-
-func (s *sketch) hasEmptyUser() bool {
-	return s.peerMark.to < s.stamp.from && string(s.line[s.peerMark.to:s.stamp.from]) == " -  ["
-}
-
-// hasEmptyReferer takes a field on either side of the User-Agent for the Referer.
-func (s *sketch) hasEmptyReferer() bool {
-	agent := s.agentField
-	return agent.whole && slices.ContainsFunc(s.segments, func(seg segment) bool {
-		return seg.whole && seg.from == seg.to && seg != agent && s.adjacent(seg, agent) && s.adjacent(agent, seg)
-	})
-}
-
-func (s *sketch) hasDash() bool {
-	return slices.ContainsFunc(s.segments, func(seg segment) bool {
-		if seg.whole {
-			return string(s.text(seg)) == "-"
-		}
-		return bytes.Contains(s.text(seg), []byte(" - "))
-	})
+// noteListFirst takes a line that has just been read by its own sketch.
+// Until now, a list could have been a header before the peer.
+func (p *Parser) noteListFirst() {
+	p.flawedIf(p.listFirst && p.sketch.peerMark.from == 0 && !p.sketch.prefixed, record.HeaderAsPeer)
 }

@@ -94,19 +94,16 @@ func TestANewlineInAPathFramesNobodyAndCostsOthersNothing(t *testing.T) {
 			for i, wrap := range wrappers {
 				for _, before := range []int{0, peersToSettle} {
 					visits := slices.Insert(ordinaryVisits(before+3), before, visit{peer: realPeer, time: noon, target: target, agent: googlebot})
-					var block, others strings.Builder
+					var block strings.Builder
+					var want []netip.Addr
 					for _, v := range visits {
+						v.user = "ann" // With none, the log would only observe.
 						for line := range strings.SplitSeq(write(v), "\n") {
 							fmt.Fprintln(&block, wrap(line))
 						}
 						if v.target != target {
-							fmt.Fprintln(&others, wrap(write(v)))
+							want = append(want, v.peer)
 						}
-					}
-					// A log that shows how it is escaped is believed only until its third client.
-					want := believedIn(newParser(t, Spec{}), others.String())
-					if len(want) != len(visits)-1 && (!strings.Contains(pattern, "<user>") || len(want) != peersToBelieve-1) {
-						t.Fatalf("%s: with no newline, %v are believed", pattern, want)
 					}
 					if got := believedIn(newParser(t, Spec{}), block.String()); !slices.Equal(got, want) {
 						t.Errorf("%s, wrapper %d, %d lines before %q: got %v", pattern, i, before, target, got)
@@ -126,80 +123,6 @@ func TestALineThatWasCutOtherwiseCostsNoOther(t *testing.T) {
 	} {
 		if got := believedIn(newParser(t, Spec{}), line+"\n"+plain+"\nanother program's line\n"); len(got) != 1 {
 			t.Errorf("got %v after %.100s", got, line)
-		}
-	}
-}
-
-// Nothing in a line tells "$request" from "$request_method $uri $server_protocol".
-func TestALogThatIsNotEscapedOnlyObserves(t *testing.T) {
-	const start = `<peer> - <user> [<time>] `
-	for _, pattern := range []string{
-		start + `"<target>" 200 5 "<referer>" "<agent>"`,
-		start + `"GET <target>" 200 5 "<referer>" "<agent>"`,
-		start + `"<request>" 200 5 "<referer>" "<agent>" uri=<target>`,
-		start + `"<request>" 200 5 "<referer>" "<agent>" "<target>" 0.1`,
-		combinedLine,
-		`<host> ` + combinedLine,
-		`Jan  2 12:00:00 web1 nginx: ` + combinedLine,
-		`<peer> [<time>] "GET <target> HTTP/1.1" 200 5 "<referer>" "<agent>"`,
-		`<peer> [<time>] "GET <target> HTTP/1.1" 200 5 "<agent>" "<referer>"`,
-		"<iso>\t<peer>\t<request>\t200\t<referer>\t<agent>",
-	} {
-		for escapes, write := range map[bool]func(visit) string{true: writer(byNginx, pattern), false: writer(verbatim, pattern)} {
-			p := newParser(t, Spec{})
-			for range 20 {
-				if mustParse(t, p, write(visit{peer: realPeer, time: noon, target: "/", host: "a.example", agent: googlebot})).FromHeader {
-					t.Fatalf("%s: one client has switched off bans", pattern)
-				}
-			}
-			for _, v := range ordinaryVisits(peersToSettle) {
-				v.host, v.referer = "a.example", ""
-				mustParse(t, p, write(v))
-			}
-			if (p.Flaw() == record.MaybeUnescaped) == escapes {
-				t.Errorf("%s, escaped %t: the flaw is %q", pattern, escapes, p.Flaw())
-			}
-		}
-	}
-}
-
-func TestEmptyReferersShowNothingInALogThatHasDashes(t *testing.T) {
-	const rest = ` [<time>] "<request>" 200 5 "" "<agent>"`
-	for _, c := range []struct{ first, later string }{
-		{`<peer> - ann` + rest, `<peer> - ann` + rest},
-		{`<peer> 0.003 -` + rest, `<peer> 0.003 MISS` + rest},
-		{`<peer>` + afterUser, `<peer>` + rest},
-	} {
-		p := newParser(t, Spec{})
-		mustParse(t, p, writer(byNginx, c.first)(visit{peer: realPeer, time: noon, target: "/", agent: googlebot}))
-		for _, v := range ordinaryVisits(peersToSettle) {
-			if mustParse(t, p, writer(byNginx, c.later)(v)).FromHeader {
-				t.Fatalf("%s: empty Referers have switched off bans", c.later)
-			}
-		}
-	}
-}
-
-func TestAPastedFormatEndsTheDoubtAboutEscaping(t *testing.T) {
-	p := newParser(t, Spec{Format: "log_format f escape=json '" + combined + "';"})
-	for _, v := range ordinaryVisits(peersToSettle) {
-		if mustParse(t, p, writer(verbatim, combinedLine)(v)).FromHeader {
-			t.Fatalf("%s is not believed", v.peer)
-		}
-	}
-}
-
-func TestAUserNameCannotPassForAnEmptyOne(t *testing.T) {
-	for _, before := range []int{0, 2 * peersToSettle} {
-		write, p := writer(byNginx, combinedLine), newParser(t, Spec{})
-		for _, v := range ordinaryVisits(before) {
-			mustParse(t, p, write(v))
-		}
-		for i := range peersToSettle {
-			mustParse(t, p, fmt.Sprintf(`198.18.0.%d -  [ %s "GET /" 200 5 "Mozilla/5.0 (X11) Firefox/1" "-"`, i+1, stamp))
-		}
-		if p.Flaw() != record.NoFlaw {
-			t.Errorf("after %d lines, user names have switched off bans", before)
 		}
 	}
 }

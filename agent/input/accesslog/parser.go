@@ -34,9 +34,8 @@ type Parser struct {
 
 	namesSeen bool // the client field has held a host name
 	flaw      record.Flaw
-	listFirst bool      // the client field held a list before any request was read
-	dashSeen  bool      // a line has had a dash, as for an absent value
-	empties   witnesses // of nothing where such a dash belongs
+	listFirst bool // the client field held a list before any request was read
+	absences  absences
 	torn      tear
 	forked    bool
 }
@@ -70,6 +69,9 @@ func (p *Parser) Parse(line []byte, r *Request) error {
 	}
 	if f == noFault && p.namesSeen {
 		f = hostNames
+	}
+	if f == noFault && p.leader.sketched && p.flaw == record.NoFlaw {
+		f = p.noteAbsences(r)
 	}
 	if f == noFault {
 		p.finish(r)

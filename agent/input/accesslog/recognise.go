@@ -113,7 +113,7 @@ func (p *Parser) recognise(line, inner []byte, r *Request) fault {
 	}
 	best, most := own, 0
 	if f == noFault {
-		p.noteForgeable(r)
+		p.noteListFirst()
 		most = own.weight(r)
 	}
 	for _, s := range p.shapes {

@@ -46,10 +46,9 @@ type findings struct {
 	headEnd                      int // the peer comes before this
 	stamps                       int
 	agent                        likeness
-	agentField                   segment // if it has fences
-	bareAgent                    bool    // the User-Agent has no fences
-	anchored                     bool    // no field comes between the last fence and the peer
-	common                       bool    // " - " follows the peer, as in the common log format
+	bareAgent                    bool // the User-Agent has no fences
+	anchored                     bool // no field comes between the last fence and the peer
+	common                       bool // " - " follows the peer, as in the common log format
 	// assumes is set if the template takes some text for the server's own,
 	// which one client could have written all the same.
 	assumes bool

@@ -154,7 +154,7 @@ func (s *sketch) findAgent() fault {
 		variable := "$_text"
 		switch {
 		case i == chosen:
-			variable, s.agentField = "$http_user_agent", seg
+			variable = "$http_user_agent"
 		// This is nginx's "main". In other places a header could be any.
 		case chosen == usual && i == 2 && chosen == 1 && s.common && s.peerMark.from == 0 && seg.to == len(s.line)-1 && s.adjacent(free[1], seg):
 			variable = "$http_x_forwarded_for"

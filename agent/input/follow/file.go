@@ -76,7 +76,8 @@ func (fl *file) setOwner(p *path) {
 	retagged := fl.src.Tag != p.source.Tag
 	fl.owner, fl.src = p, p.source.Source
 	fl.mu.Unlock()
-	if retagged { // The new Sink must not wait for the next line to judge the log.
+	// The new Sink must not wait for the next line to judge the log. A rotated copy has no say in that.
+	if retagged && p.file.Load() == fl {
 		fl.kick()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,7 @@ type stream struct {
 	cancel   context.CancelFunc
 	ended    atomic.Pointer[error] // why standard input did
 
+	mu   sync.Mutex
 	sink Sink
 	tag  string
 }
@@ -45,7 +47,9 @@ func (f *Follower) configureStreams(sources []Source, fromStart bool) {
 			}
 			defer f.startStream(s)
 		}
-		s.src.Store(&src)
+		if before := s.src.Swap(&src); before != nil && before.Tag != src.Tag {
+			f.spawn(func(context.Context) { s.current() }) // The old Sink's findings must not outlast its tag.
+		}
 		f.streams[name] = s
 	}
 	for _, s := range old {
@@ -137,6 +141,8 @@ func (s *stream) problem() error {
 
 // current returns the Sink for the source's present tag.
 func (s *stream) current() Sink {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if src := s.src.Load(); s.sink == nil || s.tag != src.Tag {
 		s.sink, s.tag = s.follower.openSink(s.name, *src), src.Tag
 	}

@@ -146,7 +146,7 @@ func (log *logState) warning(status follow.Status) *health.Warning {
 	switch {
 	case log.flaw != record.NoFlaw:
 		name, meaning := log.flaw.Describe()
-		return &health.Warning{Name: name, Detail: meaning.Text + ", so it bans nobody", Remedy: meaning.Remedy}
+		return &health.Warning{Name: name, Detail: "it bans nobody, since " + meaning.Text, Remedy: meaning.Remedy}
 	case misreading != nil:
 		return &health.Warning{Name: "log not understood", Detail: misreading.Detail, Remedy: misreading.Remedy}
 	case time.Since(log.late) < time.Minute && status.Lag == 0:

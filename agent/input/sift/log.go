@@ -37,6 +37,7 @@ type Block struct {
 	// fork is a parser made from the template from. The pair is kept for the next use.
 	fork, from *accesslog.Parser
 	guessed    bool // the fork has read these lines
+	refused    bool // or has left them to the log's own parser
 }
 
 // blocks keeps the Sifters' slices for the next use.
@@ -46,7 +47,7 @@ var blocks = sync.Pool{New: func() any { return new(Block) }}
 func (l *Log) Begin(lines []byte, with *Settings, now int64) *Block {
 	b := blocks.Get().(*Block)
 	b.log, b.lines, b.with, b.now = l, lines, with, now
-	b.first, b.guessed = !l.begun, false
+	b.first, b.guessed, b.refused = !l.begun, false, false
 	l.begun = true
 	return b
 }
@@ -87,8 +88,8 @@ func (b *Block) Ahead() {
 		b.fork, b.from = template.Fork(), template
 	}
 	b.sift(b.fork)
-	b.guessed = b.Routine
-	if !b.Routine {
+	b.guessed, b.refused = b.Routine, !b.Routine
+	if b.refused {
 		// What may be a change of format is for the log's own parser to judge.
 		b.fork, b.from = nil, nil
 	}
@@ -107,7 +108,7 @@ func (b *Block) Settle() {
 	// A new template makes the blocks under way be read again, so the old one
 	// stays for as long as it reads the same.
 	fork := l.Parser.Fork()
-	if template == nil || fork == nil || !b.Routine {
+	if template == nil || fork == nil || b.refused || !b.Routine {
 		l.template.Store(fork)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"spoofwall/agent/config"
 	"spoofwall/agent/identity/ranges"
 	"spoofwall/agent/identity/verify"
+	"spoofwall/agent/ledger"
 	"spoofwall/agent/record"
 	"spoofwall/agent/serve/control"
 	"spoofwall/firewall"
@@ -68,8 +69,8 @@ func Files(cfg *config.Config, problems syntax.Problems) []Finding {
 
 // Surroundings tries the logs, resolvers, nftables and fleet, and reports on
 // lists that have just been downloaded.
-func Surroundings(ctx context.Context, cfg *config.Config, lists ranges.Snapshot) []Finding {
-	return slices.Concat(logs(ctx, cfg), resolvers(ctx, cfg), downloads(cfg, lists), nftables(cfg), redis(ctx, cfg), receivers(cfg))
+func Surroundings(ctx context.Context, cfg *config.Config, lists ranges.Snapshot, saved ledger.Evidence) []Finding {
+	return slices.Concat(logs(ctx, cfg, saved.FlawedLogs), resolvers(ctx, cfg), downloads(cfg, lists), nftables(cfg), redis(ctx, cfg), receivers(cfg))
 }
 
 // nobody is a documentation address, which has no reverse name anywhere.

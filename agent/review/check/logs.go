@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,20 +15,27 @@ import (
 	"spoofwall/agent/record"
 )
 
+// logReader reads the ends of logs as the daemon would.
+type logReader struct {
+	settings sift.Settings
+	flawed   map[string]record.FlawedLog // as the daemon has saved them
+	sifter   sift.Sifter
+}
+
 // logs finds the files as the daemon would, and reads the end of each.
-func logs(ctx context.Context, cfg *config.Config) []Finding {
+func logs(ctx context.Context, cfg *config.Config, flawed map[string]record.FlawedLog) []Finding {
 	if !cfg.ReadLogs {
 		return nil
 	}
 	plan := cfg.Plan(cfg.Survey(nil, true))
-	var sifter sift.Sifter
-	findings := files(plan, cfg, &sifter)
+	reader := &logReader{settings: sift.Settings{Rules: cfg.Rules}, flawed: flawed}
+	findings := reader.files(plan)
 	for _, log := range plan.Logs {
 		if log.Journal == "" {
 			continue
 		}
 		read := func(each func([]byte)) error { return follow.JournalExcerpt(ctx, log.Journal, each) }
-		findings = append(findings, understand("journal of "+log.Journal, read, log, cfg, &sifter))
+		findings = append(findings, reader.understand("journal of "+log.Journal, "journal:"+log.Journal, read, log))
 	}
 	if len(findings) == 0 && len(cfg.Logs) == 0 {
 		findings = []Finding{found(Warn, "logs", "no web server's access log was found; name yours under logs in the configuration")}
@@ -58,7 +66,7 @@ func webServers(survey *config.Survey) (findings []Finding) {
 	return findings
 }
 
-func files(plan *config.Plan, cfg *config.Config, sifter *sift.Sifter) (findings []Finding) {
+func (r *logReader) files(plan *config.Plan) (findings []Finding) {
 	statuses := plan.Wanted(follow.Look(plan.Sources))
 	for _, status := range statuses {
 		switch subject, log := "log "+status.Name, plan.File(status.Name); {
@@ -66,7 +74,7 @@ func files(plan *config.Plan, cfg *config.Config, sifter *sift.Sifter) (findings
 			findings = append(findings, found(Fail, subject, "can ban nobody: %s; %s", log.Doubt.Cause, log.Doubt.Remedy))
 		case status.Err == nil:
 			read := func(each func([]byte)) error { return follow.Excerpt(status.Name, len(statuses), each) }
-			findings = append(findings, understand(subject, read, log, cfg, sifter))
+			findings = append(findings, r.understand(subject, status.Name, read, log))
 			findings = append(findings, closedToService(subject, status.Name)...)
 		case !log.Found || errors.Is(status.Err, fs.ErrPermission):
 			findings = append(findings, found(Fail, subject, "%s", status.Cause()))
@@ -88,24 +96,25 @@ func closedToService(subject, path string) []Finding {
 }
 
 // understand judges the blocks that read passes on.
-func understand(subject string, read func(each func([]byte)) error, log config.Log, cfg *config.Config, sifter *sift.Sifter) Finding {
+func (r *logReader) understand(subject, name string, read func(each func([]byte)) error, log config.Log) Finding {
 	parser, source := log.Compiled.NewParser(), sift.NewSource(subject, log.Sites)
 	var t sift.Tally
 	err := read(func(block []byte) {
-		t.Add(sifter.Sift(block, parser, source, &sift.Settings{Rules: cfg.Rules}, time.Now().Unix()))
+		t.Add(r.sifter.Sift(block, parser, source, &r.settings, time.Now().Unix()))
 	})
 	misreading := t.Misreading(parser.UserAgentHint())
+	flaw := cmp.Or(r.flawed[name].Under(log.Source().Tag), parser.Flaw())
 	switch {
 	case err != nil:
 		return found(Fail, subject, "%v", err)
+	case flaw != record.NoFlaw:
+		_, meaning := flaw.Describe()
+		return found(Fail, subject, "can ban nobody: %s; %s", meaning.Text, meaning.Remedy)
 	case misreading != nil:
 		return found(Fail, subject, "not understood: %v", misreading)
 	case t.Requests == 0:
 		return found(OK, subject, "readable, with no requests yet")
-	case parser.Flaw() != record.NoFlaw:
-		_, meaning := parser.Flaw().Describe()
-		return found(Fail, subject, "can ban nobody: %s; %s", meaning.Text, meaning.Remedy)
-	case sifter.Request.FromHeader:
+	case r.sifter.Request.FromHeader:
 		return found(Warn, subject, "%s, so it can only observe", record.Explain(record.HeaderAddress).Text)
 	}
 	return found(OK, subject, "read as %s; %d of its last %d requests understood", parser.Name(), t.Requests, t.Requests+t.Unparsed)
