@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -19,54 +20,62 @@ type generator interface {
 	write(to io.Writer, size int, seed uint64) (lines, claims int)
 }
 
-// lineCost reports the daemon's CPU time for a line of a live log. With -beside,
-// two daemons take turns on the same lines, so that the machine's load hits both.
+// lineCost reports what a line of a live log costs the daemon. A backlog is
+// shared by two cores, which takes less time but more CPU, so both are shown.
 func lineCost() {
-	daemons := []tool{spoofwall}
-	if *beside != "" {
-		other := spoofwall
-		other.setUp = func(a *arena) { a.Binary = try(filepath.Abs(*beside)) }
-		daemons = append(daemons, other)
-	}
 	for _, c := range []struct {
 		name string
 		generator
 	}{{"usual", usual}, {"varied", varied{layout: combined}}, {"varied, 200 sites", varied{layout: combined, sites: 200}}, {"varied, JSON", varied{layout: jsonLayout}}} {
-		arenas, costs := make([]*arena, len(daemons)), make([][]float64, len(daemons))
-		for i, t := range daemons {
-			arenas[i] = running(t)
-		}
-		for seed := range uint64(7) {
-			for i, a := range arenas {
-				costs[i] = append(costs[i], a.cpuPerLine(c.generator, seed))
-			}
-		}
-		name, ours := "CPU a live line, "+c.name, percentile(costs[0], 50)
-		if *beside == "" {
-			row(name, "%.0f ns", ours)
-		} else {
-			theirs := percentile(costs[1], 50)
-			row(name, "%.0f ns, %.2fx the other binary's %.0f ns", ours, ours/theirs, theirs)
-		}
-		for _, a := range arenas {
-			a.checkInnocent()
-			a.close()
+		for cores := 1; cores <= 2; cores++ {
+			row(fmt.Sprintf("a live line, %s, GOMAXPROCS=%d", c.name, cores), "%s", compareLines(c.generator, cores))
 		}
 	}
 }
 
-// cpuPerLine has the daemon read 100 MB, and returns its nanoseconds of CPU for each line.
-func (a *arena) cpuPerLine(log generator, seed uint64) float64 {
+// compareLines has two daemons take turns on the same lines with -beside, so that the machine's load hits both.
+func compareLines(log generator, cores int) string {
+	binaries := []string{work("spoofwall")}
+	if *beside != "" {
+		binaries = append(binaries, try(filepath.Abs(*beside)))
+	}
+	var arenas []*arena
+	for _, binary := range binaries {
+		daemon := spoofwall
+		daemon.setUp = func(a *arena) { a.Binary, a.Env = binary, append(a.Env, fmt.Sprint("GOMAXPROCS=", cores)) }
+		a := running(daemon)
+		defer a.close()
+		defer a.checkInnocent()
+		arenas = append(arenas, a)
+	}
+	costs := make([]times, len(arenas))
+	for seed := range uint64(9) {
+		for i, a := range arenas {
+			wall, cpu := a.perLine(log, seed)
+			costs[i].wall, costs[i].cpu = append(costs[i].wall, wall), append(costs[i].cpu, cpu)
+		}
+	}
+	wall, cpu := costs[0].medians()
+	text := fmt.Sprintf("%s of CPU in %s", cpu, wall)
+	if *beside != "" {
+		otherWall, otherCPU := costs[1].medians()
+		text += fmt.Sprintf("; %.2fx the other binary's CPU in %.2fx its time", float64(cpu)/float64(otherCPU), float64(wall)/float64(otherWall))
+	}
+	return text
+}
+
+// perLine has the daemon read 100 MB and drop an impostor after them, and returns what that took for each line.
+func (a *arena) perLine(log generator, seed uint64) (wall, cpu time.Duration) {
 	a.signal(syscall.SIGSTOP)
 	file := try(os.OpenFile(a.Path("access.log"), os.O_WRONLY|os.O_APPEND, 0))
 	lines, _ := log.write(file, 1e8, seed)
 	must(file.Close())
-	before := cpuTime(a.Process().Pid)
+	before, start := cpuTime(a.Process().Pid), time.Now()
 	a.signal(syscall.SIGCONT)
 	if !a.control(patience) {
 		must(errors.New("the impostor on the last line was not banned"))
 	}
-	return float64(cpuTime(a.Process().Pid)-before) / float64(lines)
+	return time.Since(start) / time.Duration(lines), (cpuTime(a.Process().Pid) - before) / time.Duration(lines)
 }
 
 // cpuTime is the user and system time of all a process's threads.

@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/bits"
 	"net/netip"
 	"time"
@@ -175,16 +176,25 @@ func (m *matcher) word(line []byte, pos int, s *step) int {
 	}
 }
 
-var wordMarks = [256]bool{' ': true, '"': true, '\\': true}
-
 // plainLen counts the bytes before the first that may end a word or escape another.
-func plainLen(b []byte, stop byte) int {
-	for n, c := range b {
-		if wordMarks[c] || c == stop {
-			return n
+func plainLen(b []byte, stop byte) (n int) {
+	for ; n+8 <= len(b); n += 8 {
+		eight := binary.LittleEndian.Uint64(b[n:])
+		if marks := bytesOf(eight, ' ') | bytesOf(eight, '"') | bytesOf(eight, '\\') | bytesOf(eight, stop); marks != 0 {
+			return n + bits.TrailingZeros64(marks)/8
 		}
 	}
-	return len(b)
+	for n < len(b) && b[n] != ' ' && b[n] != '"' && b[n] != '\\' && b[n] != stop {
+		n++
+	}
+	return n
+}
+
+// bytesOf sets the top bit of the first of eight bytes that is c, and perhaps of later ones.
+func bytesOf(eight uint64, c byte) uint64 {
+	const ones = 0x0101010101010101
+	others := eight ^ uint64(c)*ones
+	return (others - ones) &^ others & (0x80 * ones)
 }
 
 // scanPeer reads the client field. If that is no address, it still finds the

@@ -67,7 +67,7 @@ func (k *sink) catchUp(lines []byte) (err error) {
 		return block, true
 	}
 	k.sifting.Share()
-	inorder.Run(backlogCores, next, (*sift.Block).Ahead, func(block *sift.Block) {
+	inorder.Run(min(backlogCores, inorder.Cores()), next, (*sift.Block).Ahead, func(block *sift.Block) {
 		defer block.Release()
 		block.Settle()
 		if err == nil {
