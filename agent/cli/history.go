@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"strings"
 	"time"
 
@@ -151,6 +152,7 @@ func (r *historyRun) run(ctx context.Context, args []string) error {
 	if r.follow {
 		return r.closed(r.reader.Follow(ctx, r.file, files, caughtUp))
 	}
+	defer runtime.KeepAlive(ballast())
 	readErr := r.reader.Read(ctx, files)
 	if errors.Is(readErr, context.Canceled) || readErr != nil && r.totals.Total() == 0 {
 		return r.closed(readErr)

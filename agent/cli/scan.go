@@ -131,6 +131,9 @@ func (a *app) expandLogs(args []string) (logs []string, whole bool) {
 	return logs, false
 }
 
+// ballast puts off garbage collections while it is kept. It is never touched, so it takes no memory itself.
+func ballast() []byte { return make([]byte, 12<<20) }
+
 // scanned is what some finished logs held.
 type scanned struct {
 	*scan.Report
@@ -144,8 +147,7 @@ func (s scanned) useless() bool { return s.Total().Agents == 0 && !s.whole }
 
 // scanLogs reads finished logs. A book, if there is one, gets their proven crawlers.
 func (a *app) scanLogs(ctx context.Context, args []string, v *siteView, book *crawls.Book) (scanned, error) {
-	// Memory that is never touched costs nothing, and puts off the first garbage collections.
-	defer runtime.KeepAlive(make([]byte, 12<<20))
+	defer runtime.KeepAlive(ballast())
 	logs, whole := a.expandLogs(args)
 	if err := v.check(logs, a.json); err != nil {
 		return scanned{}, err

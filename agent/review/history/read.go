@@ -123,7 +123,6 @@ func (b *batch) decode(f *Filter) {
 		b.lines++
 		b.addDamaged(errTooLong)
 	}
-	var l record.Line
 	for text := range strings.Lines(b.text) {
 		b.lines++
 		// Joined files have byte order marks in their middle.
@@ -131,14 +130,18 @@ func (b *batch) decode(f *Filter) {
 		if text == "" {
 			continue
 		}
+		// A record is large, so it is decoded where it will stay.
+		b.chosen = slices.Grow(b.chosen, 1)
+		more := b.chosen[:len(b.chosen)+1]
+		l := &more[len(b.chosen)]
 		err := l.Decode(text, f)
 		if err != nil && !errors.Is(err, record.ErrUnwanted) {
 			b.addDamaged(err)
 			continue
 		}
 		b.sound++
-		if err == nil && f.chooses(&l) {
-			b.chosen = append(b.chosen, l)
+		if err == nil && f.chooses(l) {
+			b.chosen = more
 		}
 	}
 }
