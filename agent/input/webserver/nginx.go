@@ -3,6 +3,7 @@ package webserver
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -117,8 +118,9 @@ func (r nginxReader) server(server *Directive, top nginxLevel) {
 		sites = names[i : i+1]
 	}
 	conditional := top.logs.holds(isConditional) || block.holds(isConditional)
+	fixed := fixedVariables(names, listens)
 	r.findGaps(sites, top.inside, func(p probe) fate {
-		n := nginxProbe{probe: p, nginxReader: r, level: top, conditional: conditional, path: probePath, set: map[string]string{}}
+		n := nginxProbe{probe: p, nginxReader: r, level: top, conditional: conditional, path: probePath, fixed: fixed, set: maps.Clone(fixed)}
 		return n.follow(block)
 	})
 }

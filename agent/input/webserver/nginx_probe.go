@@ -16,6 +16,20 @@ type nginxProbe struct {
 	set   map[string]string // variables, by name
 	// conditional is false if no variable can matter to a log. Tables are then left unread.
 	conditional bool
+	// fixed are the variables that are the same in all the block's requests.
+	fixed map[string]string
+}
+
+// fixedVariables returns those of a server block that an if may redirect by.
+func fixedVariables(names []string, listens Block) map[string]string {
+	fixed := map[string]string{}
+	if len(names) == 1 && !strings.ContainsAny(names[0], "*~") && !strings.HasPrefix(names[0], ".") && names[0] != "_" {
+		fixed["host"], fixed["http_host"] = names[0], names[0]
+	}
+	if !slices.ContainsFunc(listens, func(d *Directive) bool { return d.Arg(0) != "80" && !strings.HasSuffix(d.Arg(0), ":80") }) {
+		fixed["scheme"], fixed["https"], fixed["ssl_protocol"], fixed["server_port"] = "http", "", "", "80"
+	}
+	return fixed
 }
 
 // maxRounds is nginx's own limit on the changes of a request's path.
@@ -131,8 +145,9 @@ func (n *nginxProbe) run(block Block) (served bool) {
 				return false
 			}
 		case "if":
-			// Those that only turn clients away can rest on thousands of patterns.
-			if n.conditional && len(d.Block.inherit(nil, "set", "access_log")) > 0 && n.holds(d.Args) == yes && !n.run(d.Block) {
+			// Others, which only turn some clients away, can rest on thousands of patterns.
+			_, forAll := n.fixed[strings.Trim(conditionWords(d.Args)[0], "${}")]
+			if (forAll || n.conditional && len(d.Block.inherit(nil, "set", "access_log")) > 0) && n.holds(d.Args) == yes && !n.run(d.Block) {
 				return false
 			}
 		}
@@ -140,9 +155,14 @@ func (n *nginxProbe) run(block Block) (served bool) {
 	return true
 }
 
-// holds takes the words of an if, with their parentheses.
+// conditionWords takes the parentheses off the arguments of an if.
+func conditionWords(args []string) []string {
+	return strings.Split(strings.Trim(strings.TrimSuffix(strings.TrimPrefix(strings.Join(args, "\n"), "("), ")"), "\n"), "\n")
+}
+
+// holds takes the arguments of an if.
 func (n *nginxProbe) holds(args []string) truth {
-	words := strings.Split(strings.Trim(strings.TrimSuffix(strings.TrimPrefix(strings.Join(args, "\n"), "("), ")"), "\n"), "\n")
+	words := conditionWords(args)
 	if len(words) == 1 {
 		return isSet(n.expand(words[0]))
 	}
