@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
+	"go4.org/netipx"
 )
 
 const (
@@ -192,10 +193,9 @@ func (spec Spec) rangeElements(inFamily func(netip.Addr) bool) (elements []nftab
 	if spec.Protected == nil {
 		return nil
 	}
-	for _, r := range spec.Protected.Ranges() {
-		if !inFamily(r.From()) {
-			continue
-		}
+	ranges := slices.DeleteFunc(spec.Protected.Ranges(), func(r netipx.IPRange) bool { return !inFamily(r.From()) })
+	elements = make([]nftables.SetElement, 0, 2*len(ranges))
+	for _, r := range ranges {
 		elements = append(elements, nftables.SetElement{Key: r.From().AsSlice()})
 		// A range that reaches the last address has no end element.
 		if end := r.To().Next(); end.IsValid() {

@@ -3,6 +3,7 @@ package policy
 import (
 	"net/netip"
 	"time"
+	"weak"
 
 	"spoofwall/agent/record"
 )
@@ -79,7 +80,7 @@ func (t *siteTable) noteClaim(site *record.Site, guard Guard, claim *Relayed) {
 // listedGuards remembers what some Ranges say of recent claimants, since a
 // crawler comes again and again from the same few addresses.
 type listedGuards struct {
-	ranges *Ranges
+	ranges weak.Pointer[Ranges] // so that replaced ones can be freed
 	recent [256]struct {
 		addr  netip.Addr
 		guard Guard
@@ -87,8 +88,8 @@ type listedGuards struct {
 }
 
 func (l *listedGuards) guard(addr netip.Addr, ranges *Ranges) Guard {
-	if l.ranges != ranges {
-		*l = listedGuards{ranges: ranges}
+	if l.ranges.Value() != ranges {
+		*l = listedGuards{ranges: weak.Make(ranges)}
 	}
 	slot := &l.recent[addr.As16()[15]]
 	if slot.addr != addr {
