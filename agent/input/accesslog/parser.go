@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"slices"
 
+	"go4.org/netipx"
+
 	"spoofwall/agent/record"
 )
 
@@ -14,6 +16,9 @@ const maxKeptAgent = 16 << 10
 
 // Parser reads the lines of one file, in order. It is not safe for concurrent use.
 type Parser struct {
+	// Proxies, if set, are believed about their clients, who then count as different witnesses.
+	Proxies *netipx.IPSet
+
 	format *Format
 	// given and guessed hold the layouts that the file has proved, which read a
 	// line at first sight. They only grow, so a line that one of them reads

@@ -81,14 +81,18 @@ func (p *Parser) readFamiliar(line, inner []byte, r *Request) bool {
 	case s.assumes && !isInside(r.Peer):
 		return false
 	case s.witnesses.has(s.witness(r)):
-	// In the combined format, escaped, a line that fits has nothing else to show.
-	case s.agentStep > 0 && s.escape == escapeBackslash && !s.assumes && !s.wrapped:
+	case s.isCombinedOrMain() && !s.assumes && !s.wrapped: // A line that fits has nothing else to show.
 		p.bearOut(s, r)
 	default:
 		return false
 	}
 	p.leader = s.candidate
 	return true
+}
+
+func (l *layout) isCombinedOrMain() bool {
+	later := l.steps[l.agentStep+1:]
+	return l.agentStep == len(combinedSteps) && l.escape == escapeBackslash && (len(later) == 0 || len(later) == 1 && later[0].role == roleForwarded)
 }
 
 // bearOut counts a line's client as a witness of a shape.

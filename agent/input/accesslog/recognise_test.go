@@ -280,3 +280,28 @@ func TestForkAgreesWithOneReader(t *testing.T) {
 		t.Errorf("forks read only %d lines", compared)
 	}
 }
+
+func TestTheFirstLineDoesNotDecideWhichFieldIsTheHost(t *testing.T) {
+	for _, c := range []struct {
+		pattern string
+		first   visit
+		want    string
+	}{
+		{combinedLine + ` <host>`, visit{host: "192.0.2.80"}, "a.example"},
+		{combinedLine + ` "<xff>" 0.003`, visit{forwarded: "x.example"}, ""},
+	} {
+		p, write, visits := newParser(t, Spec{}), writer(byNginx, c.pattern), ordinaryVisits(2*peersToSettle)
+		for i, v := range visits {
+			v.host = "a.example"
+			if i == 0 {
+				v.host, v.forwarded = c.first.host, c.first.forwarded
+			}
+			mustParse(t, p, write(v))
+		}
+		last := visits[1]
+		last.host, last.forwarded = "a.example", "chosen.example"
+		if r := mustParse(t, p, write(last)); string(r.Host()) != c.want {
+			t.Errorf("%s: the host is %q", c.pattern, r.Host())
+		}
+	}
+}

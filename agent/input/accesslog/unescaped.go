@@ -16,12 +16,9 @@ type absences struct{ empty, dash witnesses }
 
 // noteAbsences takes a request that a recognised shape has read.
 func (p *Parser) noteAbsences(r *Request) fault {
-	var (
-		seen      *witnesses
-		emptyUser = hasEmptyUser(r)
-	)
+	var seen *witnesses
 	switch {
-	case emptyUser:
+	case hasEmptyUser(r):
 		seen = &p.absences.empty
 	// A client can send an empty Referer, so that counts only with no user name to go by, until dashes have been seen.
 	case p.absences.dash.count >= peersToBelieve, hasPrefix(r.line[r.field[rolePeer].to:], " - "):
@@ -33,7 +30,10 @@ func (p *Parser) noteAbsences(r *Request) fault {
 	default:
 		return noFault
 	}
-	client := cmp.Or(lastHop(r.raw(roleForwarded)), r.Peer)
+	client := r.Peer
+	if isInside(client) || p.Proxies != nil && p.Proxies.Contains(client) {
+		client = cmp.Or(lastHop(r.raw(roleForwarded)), client)
+	}
 	switch {
 	case !seen.wants(client):
 		return noFault
@@ -41,20 +41,23 @@ func (p *Parser) noteAbsences(r *Request) fault {
 		return needsParent
 	}
 	seen.add(client)
-	// A load balancer that names no client is the only witness there will be.
-	p.flawedIf(p.absences.empty.count >= peersToBelieve || emptyUser && isInside(client), record.MaybeUnescaped)
+	p.flawedIf(p.absences.empty.count >= peersToBelieve, record.MaybeUnescaped)
 	return noFault
 }
 
 // hasEmptyUser looks for " -  " after the peer. A user name can begin with a
-// space, so a quote or the line's only time must follow, which no client can write.
+// space, so a quote or the only time before one must follow, which it cannot hold.
 func hasEmptyUser(r *Request) bool {
 	end := int(r.field[rolePeer].to)
 	if hasPrefix(r.line[end:], ":") {
 		end = skipDigits(r.line, end+1)
 	}
 	rest, found := bytes.CutPrefix(r.line[end:], []byte(" -  "))
-	return found && (hasPrefix(rest, `"`) || startsWithStamp(bytes.TrimPrefix(rest, []byte("["))) && countStamps(r.line) == 1)
+	if !found {
+		return false
+	}
+	unquoted, _, _ := bytes.Cut(rest, []byte(`"`))
+	return hasPrefix(rest, `"`) || startsWithStamp(bytes.TrimPrefix(rest, []byte("["))) && countStamps(unquoted) == 1
 }
 
 func startsWithStamp(b []byte) bool {

@@ -3,8 +3,11 @@ package accesslog
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
+
+	"go4.org/netipx"
 
 	"spoofwall/agent/record"
 )
@@ -19,6 +22,7 @@ func TestALogThatIsNotEscapedOnlyObserves(t *testing.T) {
 		start + `"<request>" 200 5 "<referer>" "<agent>" "<target>" 0.1`,
 		combinedLine,
 		`<host> ` + combinedLine,
+		combinedLine + ` <iso>`,
 		`<peer> - <user> <iso> "<request>" 200 5 "<referer>" "<agent>"`,
 		`<peer> - <user> "<time>" "<request>" 200 5 "<referer>" "<agent>"`,
 		`[<time>] <peer> - <user> "<request>" 200 5 "<referer>" "<agent>"`,
@@ -82,10 +86,27 @@ func TestEmptyValuesShowAfterOtherLines(t *testing.T) {
 	}
 }
 
-func TestEmptyValuesShowBehindAProxy(t *testing.T) {
-	for proxy, pattern := range map[string]string{"198.51.100.1": mainLine, "10.0.0.2": combinedLine} {
-		if flawAfter(t, peersToBelieve, strings.Replace(pattern, "<peer>", proxy, 1)) != record.MaybeUnescaped {
-			t.Errorf("%s through %s is believed", pattern, proxy)
+func TestOnlyAProxySpeaksForSeveralClients(t *testing.T) {
+	var trusted netipx.IPSetBuilder
+	trusted.Add(netip.MustParseAddr("198.51.100.1"))
+	for _, c := range []struct {
+		peer, pattern string
+		want          record.Flaw
+	}{
+		{"198.51.100.1", mainLine, record.MaybeUnescaped},
+		{"10.0.0.2", mainLine, record.MaybeUnescaped},
+		// Varnish writes an empty user name if a client sends one.
+		{"198.51.100.2", mainLine, record.NoFlaw},
+		{"127.0.0.1", combinedLine, record.NoFlaw},
+	} {
+		p := newParser(t, Spec{})
+		p.Proxies, _ = trusted.IPSet()
+		for i, v := range ordinaryVisits(peersToSettle) {
+			v.peer, v.forwarded = netip.MustParseAddr(c.peer), fmt.Sprint("10.1.1.", i)
+			mustParse(t, p, writer(verbatim, c.pattern)(v))
+		}
+		if p.Flaw() != c.want {
+			t.Errorf("%+v: the flaw is %q", c, p.Flaw())
 		}
 	}
 }

@@ -231,3 +231,17 @@ func TestBlockedStdinDoesNotDelayTheStop(t *testing.T) {
 	pipeToStdin(t)
 	equal(t, follow(t, "-").halt(), []Position{})
 }
+
+func TestANewTagOpensSinksBeforeTheNextLine(t *testing.T) {
+	log := newLog(t)
+	pipeToStdin(t)
+	r := follow(t, "-", log)
+	r.Update([]Source{{Path: "-", Tag: "new"}, {Path: log, Tag: "new"}})
+	for _, name := range []string{"stdin", log} {
+		r.until("a new sink for "+name, func() bool {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			return slices.ContainsFunc(r.sinks, func(s *recorder) bool { return s.name == name && s.tag == "new" })
+		})
+	}
+}

@@ -48,7 +48,7 @@ func (f *Follower) configureStreams(sources []Source, fromStart bool) {
 			defer f.startStream(s)
 		}
 		if before := s.src.Swap(&src); before != nil && before.Tag != src.Tag {
-			f.spawn(func(context.Context) { s.current() }) // The old Sink's findings must not outlast its tag.
+			f.spawn(func(context.Context) { s.prepareSink() }) // The old Sink's findings must not outlast its tag.
 		}
 		f.streams[name] = s
 	}
@@ -77,7 +77,7 @@ func (f *Follower) startStream(s *stream) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		context.AfterFunc(removed, cancel)
-		s.current()
+		s.prepareSink()
 		if s.journal != nil {
 			s.journal.Run(ctx, s)
 		} else {
@@ -139,16 +139,22 @@ func (s *stream) problem() error {
 	return nil
 }
 
-// current returns the Sink for the source's present tag.
-func (s *stream) current() Sink {
+// use calls f with the Sink for the source's present tag. An old Sink has ended its work before a new one opens.
+func (s *stream) use(f func(Sink)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if src := s.src.Load(); s.sink == nil || s.tag != src.Tag {
 		s.sink, s.tag = s.follower.openSink(s.name, *src), src.Tag
 	}
-	return s.sink
+	f(s.sink)
 }
 
-func (s *stream) Lines(block []byte) error { return s.current().Lines(block) }
-func (s *stream) Excerpt(block []byte)     { s.current().Excerpt(block) }
-func (s *stream) TooLong()                 { s.current().TooLong() }
+func (s *stream) prepareSink() { s.use(func(Sink) {}) }
+
+func (s *stream) Lines(block []byte) (err error) {
+	s.use(func(sink Sink) { err = sink.Lines(block) })
+	return err
+}
+
+func (s *stream) Excerpt(block []byte) { s.use(func(sink Sink) { sink.Excerpt(block) }) }
+func (s *stream) TooLong()             { s.use(Sink.TooLong) }

@@ -58,6 +58,7 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 	s.Hits, s.FirstHits, s.Sightings, s.text = s.Hits[:0], s.FirstHits[:0], s.Sightings[:0], s.text[:0]
 	clear(s.sighted[:]) // Places in the last block would make the test of each one unpredictable.
 	clear(s.recent[:])
+	parser.Proxies = with.Proxies.Trusted
 	var t Tally
 	format, r := parser.Name(), &s.Request
 	for next := 0; next < len(block); t.Lines++ {

@@ -118,9 +118,12 @@ func (r nginxReader) server(server *Directive, top nginxLevel) {
 		sites = names[i : i+1]
 	}
 	conditional := top.logs.holds(isConditional) || block.holds(isConditional)
-	fixed := fixedVariables(names, listens)
+	onlyHTTP := !slices.ContainsFunc(listens, mayHaveTLS)
 	r.findGaps(sites, top.inside, func(p probe) fate {
-		n := nginxProbe{probe: p, nginxReader: r, level: top, conditional: conditional, path: probePath, fixed: fixed, set: maps.Clone(fixed)}
+		n := nginxProbe{probe: p, nginxReader: r, level: top, conditional: conditional, path: probePath, onlyHTTP: onlyHTTP, set: map[string]string{}}
+		if onlyHTTP {
+			maps.Copy(n.set, withoutTLS)
+		}
 		return n.follow(block)
 	})
 }

@@ -16,20 +16,23 @@ type nginxProbe struct {
 	set   map[string]string // variables, by name
 	// conditional is false if no variable can matter to a log. Tables are then left unread.
 	conditional bool
-	// fixed are the variables that are the same in all the block's requests.
-	fixed map[string]string
+	// onlyHTTP is true if all the block's requests come without TLS.
+	onlyHTTP bool
 }
 
-// fixedVariables returns those of a server block that an if may redirect by.
-func fixedVariables(names []string, listens Block) map[string]string {
-	fixed := map[string]string{}
-	if len(names) == 1 && !strings.ContainsAny(names[0], "*~") && !strings.HasPrefix(names[0], ".") && names[0] != "_" {
-		fixed["host"], fixed["http_host"] = names[0], names[0]
-	}
-	if !slices.ContainsFunc(listens, func(d *Directive) bool { return d.Arg(0) != "80" && !strings.HasSuffix(d.Arg(0), ":80") }) {
-		fixed["scheme"], fixed["https"], fixed["ssl_protocol"], fixed["server_port"] = "http", "", "", "80"
-	}
-	return fixed
+// withoutTLS are the variables by which a block redirects to HTTPS.
+var withoutTLS = map[string]string{"scheme": "http", "https": "", "ssl_protocol": "", "server_port": "80"}
+
+// mayHaveTLS is for a listen. Another block can turn TLS on for any port, so only port 80 is taken to have none.
+func mayHaveTLS(listen *Directive) bool {
+	return listen.Arg(0) != "80" && !strings.HasSuffix(listen.Arg(0), ":80") || slices.Contains(listen.Args, "ssl")
+}
+
+// isSameForAll reports whether an if compares one of those variables with a fixed text.
+func (n *nginxProbe) isSameForAll(args []string) bool {
+	words := conditionWords(args)
+	_, known := withoutTLS[strings.TrimPrefix(words[0], "$")]
+	return n.onlyHTTP && known && !strings.Contains(strings.Join(words[1:], ""), "$")
 }
 
 // maxRounds is nginx's own limit on the changes of a request's path.
@@ -146,8 +149,7 @@ func (n *nginxProbe) run(block Block) (served bool) {
 			}
 		case "if":
 			// Others, which only turn some clients away, can rest on thousands of patterns.
-			_, forAll := n.fixed[strings.Trim(conditionWords(d.Args)[0], "${}")]
-			if (forAll || n.conditional && len(d.Block.inherit(nil, "set", "access_log")) > 0) && n.holds(d.Args) == yes && !n.run(d.Block) {
+			if (n.isSameForAll(d.Args) || n.conditional && len(d.Block.inherit(nil, "set", "access_log")) > 0) && n.holds(d.Args) == yes && !n.run(d.Block) {
 				return false
 			}
 		}
