@@ -2,7 +2,7 @@ package accesslog
 
 import (
 	"bytes"
-	"cmp"
+	"net/netip"
 
 	"spoofwall/agent/record"
 )
@@ -16,24 +16,11 @@ type absences struct{ empty, dash witnesses }
 
 // noteAbsences takes a request that a recognised shape has read.
 func (p *Parser) noteAbsences(r *Request) fault {
-	var seen *witnesses
-	switch {
-	case hasEmptyUser(r):
-		seen = &p.absences.empty
-	// A client can send an empty Referer, so that counts only with no user name to go by, until dashes have been seen.
-	case p.absences.dash.count >= peersToBelieve, hasPrefix(r.line[r.field[rolePeer].to:], " - "):
-		return noFault
-	case isBesideAgent(r, "-"):
-		seen = &p.absences.dash
-	case isBesideAgent(r, "") && !hasDashOrURL(r.line):
-		seen = &p.absences.empty
-	default:
+	seen := p.absences.shownBy(r)
+	if seen == nil {
 		return noFault
 	}
-	client := r.Peer
-	if isInside(client) || p.Proxies != nil && p.Proxies.Contains(client) {
-		client = cmp.Or(lastHop(r.raw(roleForwarded)), client)
-	}
+	client := p.clientOf(r)
 	switch {
 	case !seen.wants(client):
 		return noFault
@@ -43,6 +30,39 @@ func (p *Parser) noteAbsences(r *Request) fault {
 	seen.add(client)
 	p.flawedIf(p.absences.empty.count >= peersToBelieve, record.MaybeUnescaped)
 	return noFault
+}
+
+// shownBy returns the witnesses of what a line shows, or nil if it shows nothing.
+func (a *absences) shownBy(r *Request) *witnesses {
+	if hasEmptyUser(r) {
+		return &a.empty
+	}
+	// A client can send an empty Referer, so that counts only with no user name to go by, until dashes have been seen.
+	if a.dash.count >= peersToBelieve || hasPrefix(r.line[r.field[rolePeer].to:], " - ") {
+		return nil
+	}
+	before, after := besideAgent(r)
+	isEmpty := func(field []byte) bool { return field != nil && len(field) == 0 }
+	switch {
+	case string(before) == "-", string(after) == "-":
+		return &a.dash
+	case isEmpty(before) && !isURL(after) && !hasDash(r.line), isEmpty(after) && !isURL(before) && !hasDash(r.line):
+		return &a.empty
+	}
+	return nil
+}
+
+// clientOf looks past the proxies that are private or trusted.
+func (p *Parser) clientOf(r *Request) netip.Addr {
+	client, hops := r.Peer, r.raw(roleForwarded)
+	for isInside(client) || p.Proxies != nil && p.Proxies.Contains(client) {
+		hop := lastHop(hops)
+		if !hop.IsValid() {
+			break
+		}
+		client, hops = hop, hops[:max(bytes.LastIndexByte(hops, ','), 0)]
+	}
+	return client
 }
 
 // hasEmptyUser looks for " -  " after the peer. A user name can begin with a
@@ -56,7 +76,10 @@ func hasEmptyUser(r *Request) bool {
 	if !found {
 		return false
 	}
-	unquoted, _, _ := bytes.Cut(rest, []byte(`"`))
+	unquoted := rest
+	if quote := closingQuote(rest, 0); quote >= 0 {
+		unquoted = rest[:quote]
+	}
 	return hasPrefix(rest, `"`) || startsWithStamp(bytes.TrimPrefix(rest, []byte("["))) && countStamps(unquoted) == 1
 }
 
@@ -65,20 +88,47 @@ func startsWithStamp(b []byte) bool {
 	return end > 0
 }
 
-// isBesideAgent reports whether a field next to the User-Agent, where the Referer stands, has a value.
-func isBesideAgent(r *Request, value string) bool {
+// besideAgent returns the fields on either side of the User-Agent, one of which is
+// the Referer in most formats. Each is nil if there is none between tabs or quotes.
+func besideAgent(r *Request) (before, after []byte) {
 	agent := r.field[roleAgent]
-	before, after := r.line[:agent.from], r.line[agent.to:]
-	if hasSuffix(before, "\t") {
-		return hasSuffix(before, "\t"+value+"\t") || hasPrefix(after, "\t"+value+"\t")
+	head, tail := r.line[:agent.from], r.line[agent.to:]
+	if agent.from == 0 {
+		return nil, nil
 	}
-	return hasSuffix(before, `"`+value+`" "`) || hasPrefix(after, `" "`+value+`"`)
+	if !hasSuffix(head, `"`) {
+		return besideCell(head, tail)
+	}
+	head, tail = head[:len(head)-1], bytes.TrimPrefix(tail, []byte(`"`))
+	if rest, gap, found := bytes.CutLast(head, []byte(`"`)); found && isBetweenFields(gap) {
+		_, before, _ = bytes.CutLast(rest, []byte(`"`))
+	}
+	if gap, rest, found := bytes.Cut(tail, []byte(`"`)); found && isBetweenFields(gap) {
+		after, _, _ = bytes.Cut(rest, []byte(`"`))
+	}
+	return before, after
 }
 
-// hasDashOrURL is true of a line whose empty field is no absent Referer.
-func hasDashOrURL(line []byte) bool {
+// isBetweenFields is true of a delimiter, with or without a label after it.
+func isBetweenFields(gap []byte) bool {
+	gap = bytes.TrimLeft(gap, " \t|;,")
+	return labelLength(gap) == len(gap)
+}
+
+// besideCell is besideAgent for a line with tabs.
+func besideCell(head, tail []byte) (before, after []byte) {
+	if rest, _, found := bytes.CutLast(head, []byte("\t")); found {
+		before = rest[bytes.LastIndexByte(rest, '\t')+1:]
+	}
+	if rest, found := bytes.CutPrefix(tail, []byte("\t")); found {
+		after, _, _ = bytes.Cut(rest, []byte("\t"))
+	}
+	return before[labelLength(before):], after[labelLength(after):]
+}
+
+func hasDash(line []byte) bool {
 	for word := range bytes.FieldsFuncSeq(line, func(r rune) bool { return r == ' ' || r == '"' || r == '\t' }) {
-		if string(word) == "-" || isURL(word) {
+		if string(word) == "-" {
 			return true
 		}
 	}

@@ -23,6 +23,11 @@ func TestALogThatIsNotEscapedOnlyObserves(t *testing.T) {
 		combinedLine,
 		`<host> ` + combinedLine,
 		combinedLine + ` <iso>`,
+		`<peer> [<time>] "GET https://<host><target> HTTP/1.1" 200 5 "<referer>" "<agent>"`,
+		`<peer> [<time>] "<request>" 200 5 ref="<referer>" ua="<agent>"`,
+		`<peer>|<iso>|"<request>"|200|"<referer>"|"<agent>"`,
+		"<iso>\t<peer>\t<request>\t200\t<agent>\t<referer>",
+		"time:<iso>\thost:<peer>\treq:<request>\tstatus:200\treferer:<referer>\tua:<agent>",
 		`<peer> - <user> <iso> "<request>" 200 5 "<referer>" "<agent>"`,
 		`<peer> - <user> "<time>" "<request>" 200 5 "<referer>" "<agent>"`,
 		`[<time>] <peer> - <user> "<request>" 200 5 "<referer>" "<agent>"`,
@@ -95,6 +100,8 @@ func TestOnlyAProxySpeaksForSeveralClients(t *testing.T) {
 	}{
 		{"198.51.100.1", mainLine, record.MaybeUnescaped},
 		{"10.0.0.2", mainLine, record.MaybeUnescaped},
+		{"10.0.0.2", combinedLine + ` "<xff>, 198.51.100.1, 10.0.0.1"`, record.MaybeUnescaped},
+		{"10.0.0.2", combinedLine + ` "<xff>, 198.51.100.2"`, record.NoFlaw},
 		// Varnish writes an empty user name if a client sends one.
 		{"198.51.100.2", mainLine, record.NoFlaw},
 		{"127.0.0.1", combinedLine, record.NoFlaw},
@@ -102,7 +109,7 @@ func TestOnlyAProxySpeaksForSeveralClients(t *testing.T) {
 		p := newParser(t, Spec{})
 		p.Proxies, _ = trusted.IPSet()
 		for i, v := range ordinaryVisits(peersToSettle) {
-			v.peer, v.forwarded = netip.MustParseAddr(c.peer), fmt.Sprint("10.1.1.", i)
+			v.peer, v.forwarded = netip.MustParseAddr(c.peer), fmt.Sprint("203.0.113.", i)
 			mustParse(t, p, writer(verbatim, c.pattern)(v))
 		}
 		if p.Flaw() != c.want {
@@ -116,6 +123,8 @@ func TestOtherEmptyFieldsShowNothing(t *testing.T) {
 		{`<peer> - ann` + afterUser},
 		{`<peer> -  ann` + afterUser},
 		{`<peer> - -` + afterUser},
+		{`<peer> - -` + afterUser, `<peer> -  [<time>] \"` + afterUser},
+		{`<peer> [<time>] "<request>" "" 200 "<agent>"`},
 		{`<peer> 0.003 -` + afterUser},
 		{withReferer(noUser, "-"), noUser},
 		{withReferer(noUser, "https://a.example/") + ` ""`},

@@ -3,7 +3,6 @@ package webserver
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -118,12 +117,8 @@ func (r nginxReader) server(server *Directive, top nginxLevel) {
 		sites = names[i : i+1]
 	}
 	conditional := top.logs.holds(isConditional) || block.holds(isConditional)
-	onlyHTTP := !slices.ContainsFunc(listens, mayHaveTLS)
 	r.findGaps(sites, top.inside, func(p probe) fate {
-		n := nginxProbe{probe: p, nginxReader: r, level: top, conditional: conditional, path: probePath, onlyHTTP: onlyHTTP, set: map[string]string{}}
-		if onlyHTTP {
-			maps.Copy(n.set, withoutTLS)
-		}
+		n := nginxProbe{probe: p, nginxReader: r, level: top, conditional: conditional, path: probePath, set: map[string]string{}}
 		return n.follow(block)
 	})
 }

@@ -16,23 +16,6 @@ type nginxProbe struct {
 	set   map[string]string // variables, by name
 	// conditional is false if no variable can matter to a log. Tables are then left unread.
 	conditional bool
-	// onlyHTTP is true if all the block's requests come without TLS.
-	onlyHTTP bool
-}
-
-// withoutTLS are the variables by which a block redirects to HTTPS.
-var withoutTLS = map[string]string{"scheme": "http", "https": "", "ssl_protocol": "", "server_port": "80"}
-
-// mayHaveTLS is for a listen. Another block can turn TLS on for any port, so only port 80 is taken to have none.
-func mayHaveTLS(listen *Directive) bool {
-	return listen.Arg(0) != "80" && !strings.HasSuffix(listen.Arg(0), ":80") || slices.Contains(listen.Args, "ssl")
-}
-
-// isSameForAll reports whether an if compares one of those variables with a fixed text.
-func (n *nginxProbe) isSameForAll(args []string) bool {
-	words := conditionWords(args)
-	_, known := withoutTLS[strings.TrimPrefix(words[0], "$")]
-	return n.onlyHTTP && known && !strings.Contains(strings.Join(words[1:], ""), "$")
 }
 
 // maxRounds is nginx's own limit on the changes of a request's path.
@@ -148,8 +131,8 @@ func (n *nginxProbe) run(block Block) (served bool) {
 				return false
 			}
 		case "if":
-			// Others, which only turn some clients away, can rest on thousands of patterns.
-			if (n.isSameForAll(d.Args) || n.conditional && len(d.Block.inherit(nil, "set", "access_log")) > 0) && n.holds(d.Args) == yes && !n.run(d.Block) {
+			// Those that only turn clients away can rest on thousands of patterns.
+			if n.conditional && len(d.Block.inherit(nil, "set", "access_log")) > 0 && n.holds(d.Args) == yes && !n.run(d.Block) {
 				return false
 			}
 		}
@@ -157,14 +140,9 @@ func (n *nginxProbe) run(block Block) (served bool) {
 	return true
 }
 
-// conditionWords takes the parentheses off the arguments of an if.
-func conditionWords(args []string) []string {
-	return strings.Split(strings.Trim(strings.TrimSuffix(strings.TrimPrefix(strings.Join(args, "\n"), "("), ")"), "\n"), "\n")
-}
-
-// holds takes the arguments of an if.
+// holds takes the words of an if, with their parentheses.
 func (n *nginxProbe) holds(args []string) truth {
-	words := conditionWords(args)
+	words := strings.Split(strings.Trim(strings.TrimSuffix(strings.TrimPrefix(strings.Join(args, "\n"), "("), ")"), "\n"), "\n")
 	if len(words) == 1 {
 		return isSet(n.expand(words[0]))
 	}
