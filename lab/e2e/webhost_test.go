@@ -72,7 +72,8 @@ func (h webHost) put(path, text string) {
 // other than root, so that it changes no user, which the sandbox may not allow.
 func (h webHost) serve(program string) {
 	h.t.Helper()
-	command := []string{need.Program(h.t, "nginx"), "-c", "/etc/nginx/nginx.conf", "-e", "stderr", "-g", "daemon off;"}
+	// A ban can cut off a connection that has sent nothing, which would keep an old worker for a minute.
+	command := []string{need.Program(h.t, "nginx"), "-c", "/etc/nginx/nginx.conf", "-e", "stderr", "-g", "daemon off; worker_shutdown_timeout 1s;"}
 	if program == "apache2" {
 		command = []string{"sh", "-c", `. /etc/apache2/envvars; exec "$0" -d /etc/apache2 -f apache2.conf -DFOREGROUND`, need.Program(h.t, program)}
 	}
