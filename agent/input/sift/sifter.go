@@ -51,6 +51,9 @@ const noSighting = -1
 // startLength takes in a line's address, and none of its path.
 const startLength = len(`1.1.1.1 - - [02/Jan/2006:15:04:05 -0700] "GET /`)
 
+// repeatPatience is how many lines in a row may be no repeat before the rest of a block is not searched for any.
+const repeatPatience = 128
+
 // Sift reads a block of whole lines. Lines with no time of their own get now.
 func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with *Settings, now int64) Tally {
 	memo := memoFor(with.Rules)
@@ -60,18 +63,23 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 	clear(s.recent[:])
 	parser.Proxies = with.Proxies.Trusted
 	var t Tally
+	var lastRepeat int64
 	format, r := parser.Name(), &s.Request
 	for next := 0; next < len(block); t.Lines++ {
 		from, to := next, next+bytes.IndexByte(block[next:], '\n')
 		line := block[from:to]
 		next = to + 1
-		recent := &s.recent[hashOf(line[:min(len(line), startLength)])%uint64(len(s.recent))]
-		if recent.to > 0 && parser.Repeats(line, block[recent.from:recent.to], recent.middle) {
+		var recent *recentLine
+		if t.Lines-lastRepeat < repeatPatience {
+			recent = &s.recent[hashOf(line[:min(len(line), startLength)])%uint64(len(s.recent))]
+		}
+		if recent != nil && recent.to > 0 && parser.Repeats(line, block[recent.from:recent.to], recent.middle) {
 			t.Requests++
 			t.Agents++
 			if recent.sighting != noSighting {
 				s.Sightings[recent.sighting].Requests++
 			}
+			lastRepeat = t.Lines
 			continue
 		}
 		if err := parser.Parse(line, r); err != nil {
@@ -88,7 +96,7 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 		if kind != program {
 			sighting = s.take(r, kind, uint32(hash>>32), memo, src, &with.Proxies, now)
 		}
-		if kind < firstRobot {
+		if recent != nil && kind < firstRobot {
 			*recent = recentLine{int32(from), int32(to), r.Middle(), int32(sighting)}
 		}
 	}
