@@ -97,3 +97,26 @@ func TestMadeUpHostsPushOutNoRealSite(t *testing.T) {
 		t.Errorf("the proxy's guard is %+v", guard)
 	}
 }
+
+func TestASiteThatWasPushedOutIsLearntAgain(t *testing.T) {
+	traffic, now := policy.NewTraffic(), time.Now()
+	proxy, other := netip.MustParseAddr("198.51.100.1"), netip.MustParseAddr("198.51.100.2")
+	seen := record.Sighting{Addr: proxy, Site: new(record.SiteNamed("a.example")), Hour: record.HourOf(now.Unix()), Requests: 1}
+	traffic.Learn([]record.Sighting{seen})
+	for i := range 5 * policy.MaxSites {
+		one := record.Sighting{Addr: other, Site: new(record.SiteNamed(fmt.Sprint(i))), SiteHash: 1, Hour: seen.Hour, Requests: 1}
+		two := one
+		two.Addr = other.Next()
+		traffic.Learn([]record.Sighting{one, two})
+	}
+	known := func() bool { return traffic.Reach(seen.Site, policy.NewRanges(nil), now).Direct }
+	if known() {
+		t.Fatal("the site has not been pushed out")
+	}
+	second := seen
+	second.Addr = other
+	traffic.Learn([]record.Sighting{seen, second, seen}) // Three runs are worth more than the others' two.
+	if !known() {
+		t.Error("the site's visitors are lost")
+	}
+}

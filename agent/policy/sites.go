@@ -27,19 +27,23 @@ type run struct {
 	route    record.Route
 }
 
-// siteTraffic is how one site has lately been reached.
+// siteTraffic is how one site has lately been reached. The fields that every
+// browser request touches come first, to share a cache line.
 type siteTraffic struct {
-	name  string
-	known bool
 	// runs is a ring, whose latest run is at newest.
 	runs     []run
 	newest   int
 	requests int64 // of all runs
-
 	// These are the last hours in which a crawler, any claim and a browser came with no proxy in between.
 	crawled, claimed, browsed record.Hour
 	// resolved is the last in which a trusted proxy named a client.
 	resolved record.Hour
+	changed  bool // leader has yet to be found again
+	queued   bool // it is among the table's changed sites
+	evicted  bool // it has left the table
+	known    bool
+
+	name string
 	// relayed is the last claim whose client was hidden by a proxy or a private address.
 	relayed Relayed
 	// passedOn is the last claim that an unlisted address made in another's name, and was spared for.
@@ -48,8 +52,6 @@ type siteTraffic struct {
 	claimant netip.Addr
 
 	leader  netip.Addr // the address that carries nearly all recent requests, if any
-	changed bool       // leader has yet to be found again
-	queued  bool       // it is among the table's changed sites
 	fronted bool       // the last look found the site to be behind an unlisted proxy
 	finding finding
 }
@@ -60,31 +62,34 @@ type siteTable struct {
 	changed []*siteTraffic
 	leaders map[netip.Addr][]*siteTraffic
 
-	// Most logs are one site's, so this saves nearly every lookup.
-	lastSite    *record.Site
-	lastTraffic *siteTraffic
+	// found saves nearly every lookup by name. It is indexed by a sighting's SiteHash.
+	found [1024]struct {
+		site    *record.Site
+		traffic *siteTraffic
+	}
 }
 
 func newSiteTable() siteTable {
 	return siteTable{byGroup: map[string]*siteTraffic{}, leaders: map[netip.Addr][]*siteTraffic{}}
 }
 
-// get adds the site if it is new. Call trim when done with it.
-func (t *siteTable) get(site *record.Site) *siteTraffic {
-	if site == t.lastSite {
-		return t.lastTraffic
+// of is get for the site of a sighting.
+func (t *siteTable) of(seen *record.Sighting) *siteTraffic {
+	found := &t.found[int(seen.SiteHash)%len(t.found)]
+	if found.site != seen.Site || found.traffic.evicted {
+		found.site, found.traffic = seen.Site, t.get(seen.Site)
 	}
-	return t.lookUp(site)
+	return found.traffic
 }
 
-func (t *siteTable) lookUp(site *record.Site) *siteTraffic {
+// get adds the site if it is new. Call trim when done with it.
+func (t *siteTable) get(site *record.Site) *siteTraffic {
 	s := t.byGroup[site.Group]
 	if s == nil {
 		s = &siteTraffic{name: site.Group}
 		t.byGroup[site.Group] = s
 	}
 	s.known = s.known || site.Known
-	t.lastSite, t.lastTraffic = site, s
 	return s
 }
 
@@ -111,7 +116,7 @@ func (t *siteTable) evict() {
 	}
 	t.setLeader(least, netip.Addr{})
 	delete(t.byGroup, least.name)
-	t.lastSite, t.lastTraffic = nil, nil
+	least.evicted = true
 }
 
 func (s *siteTraffic) worth() int {

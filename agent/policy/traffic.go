@@ -67,7 +67,7 @@ func (t *Traffic) learnFew(batch []record.Sighting, crowds []Crowd) []Crowd {
 	}
 	for i := range batch {
 		s, place := &batch[i], &places[i]
-		place.addr, place.site = t.browsers.hash(s.Addr), t.sites.get(s.Site)
+		place.addr, place.site = t.browsers.hash(s.Addr), t.sites.of(s)
 		if s.Addr.Is6() {
 			place.network = t.networkHash(s.Addr)
 		}

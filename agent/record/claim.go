@@ -62,6 +62,7 @@ type Sighting struct {
 	Hour     Hour
 	Requests uint32
 	Route    Route
+	SiteHash uint16 // tells most sites of one log apart
 }
 
 // Route is what a request's peer and X-Forwarded-For header say of its way here.

@@ -94,9 +94,8 @@ func (m *memo) kindOf(userAgent []byte) kind {
 func (m *memo) robot(of kind) *rules.Robot { return m.robots[of-firstRobot] }
 
 // site returns the site of a line that names a host.
-func (m *memo) site(host []byte, src *Source) *record.Site {
+func (m *memo) site(host []byte, hash uint64, src *Source) *record.Site {
 	// Two places for each host, so that two busy ones do not keep pushing each other out.
-	hash := hashOf(host)
 	first, second := &m.sites[hash%uint64(len(m.sites))], &m.sites[hash%uint64(len(m.sites))^1]
 	if second.hash == hash && second.source == src {
 		return second.site

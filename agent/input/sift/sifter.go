@@ -108,8 +108,10 @@ func (s *Sifter) Sift(block []byte, parser *accesslog.Parser, src *Source, with 
 // It sets fields in place, since copying these structs whole costs as much as the rest of it.
 func (s *Sifter) take(r *accesslog.Request, kind kind, name uint32, memo *memo, src *Source, proxies *Proxies, now int64) int {
 	forwardedFor, site, unix := r.ForwardedFor(), src.site, cmp.Or(r.Unix, now)
+	var siteHash uint64
 	if host := r.Host(); len(host) > 0 {
-		site = memo.site(host, src)
+		siteHash = hashOf(host)
+		site = memo.site(host, siteHash, src)
 	}
 	client, proxy, route := r.Peer, netip.Addr{}, record.Direct
 	var passesOn netip.Addr
@@ -138,7 +140,7 @@ func (s *Sifter) take(r *accesslog.Request, kind kind, name uint32, memo *memo, 
 		s.sighted[slot] = uint16(len(s.Sightings))
 		sighting := extend(&s.Sightings)
 		sighting.Addr, sighting.Site, sighting.Agent, sighting.Hour = client, site, name, hour
-		sighting.Requests, sighting.Route = 1, route
+		sighting.Requests, sighting.Route, sighting.SiteHash = 1, route, uint16(siteHash)
 		return len(s.Sightings) - 1
 	}
 	if i := int(s.hit[slot]); i >= len(s.Hits) || s.Hits[i].Addr != client || s.Hits[i].Site != site || unix-s.Hits[i].Unix >= 3600 {
