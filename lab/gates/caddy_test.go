@@ -1,6 +1,10 @@
 package gates
 
 import (
+	"bufio"
+	"io"
+	"net"
+	"net/http"
 	"testing"
 
 	"spoofwall/lab/need"
@@ -92,5 +96,26 @@ func TestCaddyRefusesABannedClientThatGoesRoundACDN(t *testing.T) {
 			return status == 403
 		})
 		m.expect(200, visitor)
+	}
+}
+
+// Caddy may pool a connection to the fallback under the gate's name, and would then never ask the gate again.
+func TestCaddysFallbackKeepsNoConnection(t *testing.T) {
+	t.Parallel()
+	for _, program := range []string{"caddy", "caddy-current"} {
+		m := newMachine(t, caddy{program}, layout{})
+		var conn net.Conn
+		rig.Await(t, "the fallback listens", func() bool {
+			return m.host.Do(func() (err error) { conn, err = net.Dial("tcp", "127.0.0.1:9476"); return err }) == nil
+		})
+		defer conn.Close()
+		_, err := io.WriteString(conn, "GET /verdict HTTP/1.1\r\nHost: a.example\r\n\r\n")
+		m.must(err)
+		answer, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		m.must(err)
+		m.must(answer.Body.Close())
+		if answer.StatusCode != http.StatusNoContent || !answer.Close {
+			t.Errorf("%s answers %d, and closing is %t", program, answer.StatusCode, answer.Close)
+		}
 	}
 }
