@@ -12,8 +12,7 @@ import (
 )
 
 const (
-	// batchSize keeps a message under the 64 KiB past which the library cuts it
-	// silently, and three messages within the default socket buffer.
+	// batchSize keeps the three messages of a transaction within the default socket buffer.
 	batchSize = 1000
 
 	// A timeout under one kernel tick would mean "for ever".
