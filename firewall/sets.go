@@ -55,9 +55,7 @@ func (k kind) marker() netip.Addr {
 }
 
 func newSet(name string, serial int, key nftables.SetDatatype) *nftables.Set {
-	// The kernel finds our sets by name. Any ID keeps the library away from its
-	// unguarded global counter.
-	return &nftables.Set{Table: table, ID: 1, Name: fmt.Sprintf("%s_%d", name, serial), KeyType: key}
+	return &nftables.Set{Table: table, Name: fmt.Sprintf("%s_%d", name, serial), KeyType: key}
 }
 
 type banSets [kinds]*nftables.Set
