@@ -155,7 +155,16 @@ func wholeNumber(b []byte) (n int64) {
 	return n
 }
 
-// lastHop returns the last entry of a comma-separated list of addresses.
+// CutLastHop takes the last entry off a comma-separated list of addresses.
+func CutLastHop(list []byte) (rest []byte, hop netip.Addr) {
+	if len(list) == 0 {
+		return nil, netip.Addr{}
+	}
+	comma := bytes.LastIndexByte(list, ',')
+	return list[:max(comma, 0)], ParseEndpoint(bytes.Trim(list[comma+1:], " \t"))
+}
+
 func lastHop(list []byte) netip.Addr {
-	return ParseEndpoint(bytes.Trim(list[bytes.LastIndexByte(list, ',')+1:], " \t"))
+	_, hop := CutLastHop(list)
+	return hop
 }

@@ -97,10 +97,8 @@ func (s *sketch) draw(line []byte) fault {
 func (s *sketch) split() bool {
 	line := s.line
 	// nginx writes an absent user as nothing only when told how to escape. A user name can begin with " [", but not with a time.
-	if after, ok := bytes.CutPrefix(line[wordEnd(line, 0):], []byte(" -  [")); ok {
-		if end, _ := stampAt(after, 0); end > 0 {
-			s.escape = escapeNone
-		}
+	if after, ok := bytes.CutPrefix(line[wordEnd(line, 0):], []byte(" -  [")); ok && startsWithStamp(after) {
+		s.escape = escapeNone
 	}
 	s.segments = s.segments[:0]
 	from, quoted, tabs := 0, false, false

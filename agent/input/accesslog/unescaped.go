@@ -56,11 +56,11 @@ func (a *absences) shownBy(r *Request) *witnesses {
 func (p *Parser) clientOf(r *Request) netip.Addr {
 	client, hops := r.Peer, r.raw(roleForwarded)
 	for isInside(client) || p.Proxies != nil && p.Proxies.Contains(client) {
-		hop := lastHop(hops)
+		rest, hop := CutLastHop(hops)
 		if !hop.IsValid() {
 			break
 		}
-		client, hops = hop, hops[:max(bytes.LastIndexByte(hops, ','), 0)]
+		client, hops = hop, rest
 	}
 	return client
 }

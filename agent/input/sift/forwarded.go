@@ -1,7 +1,6 @@
 package sift
 
 import (
-	"bytes"
 	"net/netip"
 	"slices"
 
@@ -45,10 +44,10 @@ func (p *Proxies) Client(peer netip.Addr, forwardedFor []byte) (client, proxy ne
 			return client, netip.Addr{}
 		}
 		for range how.OwnEntries {
-			forwardedFor, _ = cutLastHop(forwardedFor)
+			forwardedFor, _ = accesslog.CutLastHop(forwardedFor)
 		}
 		var hop netip.Addr
-		forwardedFor, hop = cutLastHop(forwardedFor)
+		forwardedFor, hop = accesslog.CutLastHop(forwardedFor)
 		switch {
 		case !hop.IsValid():
 			return client, netip.Addr{}
@@ -81,22 +80,13 @@ type Restoring struct {
 // routeOf is for a peer that is not trusted and comes with the header. A client
 // can write the peer's address there too, but only before its own.
 func (r *Restoring) routeOf(peer netip.Addr, forwardedFor []byte) (route record.Route, passesOn netip.Addr) {
-	rest, last := cutLastHop(forwardedFor)
+	rest, last := accesslog.CutLastHop(forwardedFor)
 	hop := last
 	for hop != peer && r.Past != nil && r.Past.Contains(hop) {
-		rest, hop = cutLastHop(rest)
+		rest, hop = accesslog.CutLastHop(rest)
 	}
 	if hop == peer {
 		return record.Restored, netip.Addr{}
 	}
 	return record.Forwarded, last
-}
-
-// cutLastHop takes the last entry off a comma-separated list of addresses.
-func cutLastHop(list []byte) (rest []byte, hop netip.Addr) {
-	if len(list) == 0 {
-		return nil, netip.Addr{}
-	}
-	comma := bytes.LastIndexByte(list, ',')
-	return list[:max(comma, 0)], accesslog.ParseEndpoint(bytes.Trim(list[comma+1:], " \t"))
 }

@@ -1,6 +1,7 @@
 package sift
 
 import (
+	"spoofwall/agent/input/accesslog"
 	"spoofwall/agent/record"
 	"spoofwall/rules"
 )
@@ -13,7 +14,7 @@ var asked = NewSource("gate", nil)
 func (s *Settings) Claim(q record.Question) (record.Claim, *rules.Robot) {
 	peer, hops := q.Peer.Unmap().WithZone(""), []byte(q.ForwardedFor)
 	if !peer.IsValid() {
-		hops, peer = cutLastHop(hops)
+		hops, peer = accesslog.CutLastHop(hops)
 	}
 	var c record.Claim
 	c.Addr, c.Proxy = s.Proxies.Client(peer, hops)
