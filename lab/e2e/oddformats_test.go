@@ -119,3 +119,18 @@ func TestALogThatMayNotBeEscapedBansNobodyUntilItsFormatIsSet(t *testing.T) {
 		})
 	}
 }
+
+func TestAFormatThatDeniesEscapeNoneFramesNobody(t *testing.T) {
+	h := newUnaskedNginx(t, formatWithURI("none"))
+	h.must(h.Write("spoofwall.yaml", "web_servers: []\nlogs: [{path: "+unaskedLog+", format: combined}]"))
+	h.do("reload")
+	for _, c := range []client{visitor, foreign, forged} {
+		h.fetch(client{addr: c.addr, agent: rig.Browser}, "a.example", "/")
+	}
+	forgedLine := rig.Line(victim.addr, rig.Googlebot, time.Now())
+	start, _, _ := strings.Cut(forgedLine, " HTTP/")
+	h.claim("a.example", "/"+url.PathEscape(` HTTP/1.1" 200 1 "" "`+rig.Browser+"\"\n"+forgedLine+start))
+	h.settled(unaskedLog, 6)
+	h.onlyBanned()
+	h.contains(h.warns("log not understood", 1), "escape=none")
+}

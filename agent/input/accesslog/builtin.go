@@ -42,7 +42,7 @@ var shorthands = []builtin{
 	{combined, traits{name: "combined", tail: tailOptional}},
 	{combined, traits{name: "combined-unescaped", escape: escapeNone, newlines: true}},
 	{combined, traits{name: "ingress-nginx", tail: tailRequired}},
-	{combined, traits{name: "varnish", tail: tailOptional}},
+	{combined, traits{name: "varnish", escape: escapeJSON, tail: tailOptional}}, // It can have an empty user name.
 	{`$http_cf_connecting_ip - ` + common + headers + forwarded, traits{name: "cloudpanel-cloudflare"}},
 	{bitrixStart + `$status "$request" $body_bytes_sent` + headers + forwarded, traits{name: "bitrix"}},
 	{bitrixStart + `"$request" $status $bytes_sent` + headers, traits{name: "bitrix", tail: tailOptional}},

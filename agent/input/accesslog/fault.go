@@ -22,6 +22,7 @@ const (
 	bareReturns
 	tooLong
 	hostNames
+	otherEscaping
 	emptyPeer
 	badPeer
 	peerList
@@ -63,6 +64,8 @@ var faultText = [...]string{
 	tooLong:      "the parts of a split container line add up to more than 16 MiB; lower the server's limit on header size",
 	hostNames: "this log has host names in place of addresses, and a client chooses its own name; " +
 		`set "HostnameLookups Off" or log %a in place of %h in Apache, then start a new log file`,
+	otherEscaping: "this log has empty user names, which its format does not write; under nginx's escape=none a client can forge whole lines, " +
+		"so remove that, reload nginx and start a new log file, or else put escape=json in the format, or name it varnish",
 	emptyPeer: "the client field is empty, so it is a request header and not the peer address; log $remote_addr in nginx or %a in Apache",
 	badPeer: "the client field is not an IP address; log $remote_addr in nginx or %a in Apache, " +
 		"and behind a Unix socket use set_real_ip_from unix: in nginx",

@@ -37,7 +37,7 @@ type Parser struct {
 	wrapper   string
 	agent     []byte // holds a decoded User-Agent
 
-	namesSeen bool // the client field has held a host name
+	spoiled   fault // why no later line of the file can be believed, if so
 	flaw      record.Flaw
 	listFirst bool // the client field held a list before any request was read
 	absences  absences
@@ -72,8 +72,8 @@ func (p *Parser) Parse(line []byte, r *Request) error {
 	if f == noFault {
 		f = p.parse(line, r)
 	}
-	if f == noFault && p.namesSeen {
-		f = hostNames
+	if f == noFault {
+		f = p.spoiled
 	}
 	if f == noFault && p.leader.sketched && p.flaw == record.NoFlaw {
 		f = p.noteAbsences(r)
@@ -133,6 +133,9 @@ func (p *Parser) parse(line []byte, r *Request) fault {
 	}
 	if f == mismatch {
 		f = p.readUnproved(line, inner, r)
+	}
+	if f == mismatch && p.deniesFormat(innermost(line, inner)) {
+		f = otherEscaping
 	}
 	if f != noFault && !p.format.pasted {
 		p.noteTear(innermost(line, inner))
@@ -263,7 +266,9 @@ func (p *Parser) note(f fault, line []byte, guessed bool) fault {
 	if !bytes.Contains(head, []byte(`{"`)) && holdsAddress(head) {
 		return f
 	}
-	p.namesSeen = p.namesSeen || f == hostNames && (!guessed || !p.format.fallback)
+	if f == hostNames && (!guessed || !p.format.fallback) {
+		p.spoiled = hostNames
+	}
 	p.flawedIf(f == emptyPeer && guessed, record.HeaderAsPeer)
 	return f
 }

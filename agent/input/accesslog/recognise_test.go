@@ -142,7 +142,7 @@ func TestMadeUpFormatsAreReadOrRefused(t *testing.T) {
 				read++
 			}
 		}
-		if p.Flaw() != record.NoFlaw || p.namesSeen {
+		if p.Flaw() != record.NoFlaw || p.spoiled != noFault {
 			t.Fatalf("%q was not taken for a log of peers", format)
 		}
 	}

@@ -46,7 +46,7 @@ func shortcutFor(l *layout) shortcut {
 // and is the first that the next line would meet.
 func (p *Parser) mayShortcut() bool {
 	l, proved := p.leader.layout, p.proved()
-	return len(proved) > 0 && proved[0] == p.leader && !p.leader.wrapped && l.agentStep > 0 && !p.torn.open() && !p.namesSeen
+	return len(proved) > 0 && proved[0] == p.leader && !p.leader.wrapped && l.agentStep > 0 && !p.torn.open() && p.spoiled == noFault
 }
 
 // readByShortcut reports whether it has read a line, as Parse would have.

@@ -47,7 +47,7 @@ func TestTheShortcutReadsAsTheMatcherDoes(t *testing.T) {
 		var r Request
 		err := p.Parse(line, &r)
 		r.field[unused], r.byShortcut = span{}, false
-		return fmt.Sprint(err, r, p.Name(), p.torn, p.namesSeen, p.flaw)
+		return fmt.Sprint(err, r, p.Name(), p.torn, p.spoiled, p.flaw)
 	}
 	taken := map[string]int{}
 	for _, s := range servers {

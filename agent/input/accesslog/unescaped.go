@@ -3,6 +3,7 @@ package accesslog
 import (
 	"bytes"
 	"net/netip"
+	"slices"
 
 	"spoofwall/agent/record"
 )
@@ -30,6 +31,27 @@ func (p *Parser) noteAbsences(r *Request) fault {
 	seen.add(client)
 	p.flawedIf(p.absences.empty.count >= peersToBelieve, record.MaybeUnescaped)
 	return noFault
+}
+
+// deniesFormat takes a line that the user's format does not fit, and reports whether it would but
+// for an empty user name. Once several clients have shown that, a line that does fit may be forged.
+func (p *Parser) deniesFormat(line []byte) bool {
+	if p.format.guess || p.format.fallback || p.forked || !bytes.Contains(line, []byte(emptyUser)) {
+		return false
+	}
+	var r Request
+	denies := slices.ContainsFunc(p.format.given, func(l *layout) bool {
+		lenient := *l
+		lenient.escape = escapeJSON
+		return l.escape == escapeBackslash && p.read(&lenient, line, &r) == noFault && hasEmptyUser(&r)
+	})
+	if empty := &p.absences.empty; denies && empty.wants(p.clientOf(&r)) {
+		empty.add(p.clientOf(&r))
+		if empty.count >= peersToBelieve {
+			p.spoiled = otherEscaping
+		}
+	}
+	return denies
 }
 
 // shownBy returns the witnesses of what a line shows, or nil if it shows nothing.
@@ -65,14 +87,16 @@ func (p *Parser) clientOf(r *Request) netip.Addr {
 	return client
 }
 
-// hasEmptyUser looks for " -  " after the peer. A user name can begin with a
+const emptyUser = " -  "
+
+// hasEmptyUser looks for emptyUser after the peer. A user name can begin with a
 // space, so a quote or the only time before one must follow, which it cannot hold.
 func hasEmptyUser(r *Request) bool {
 	end := int(r.field[rolePeer].to)
 	if hasPrefix(r.line[end:], ":") {
 		end = skipDigits(r.line, end+1)
 	}
-	rest, found := bytes.CutPrefix(r.line[end:], []byte(" -  "))
+	rest, found := bytes.CutPrefix(r.line[end:], []byte(emptyUser))
 	if !found {
 		return false
 	}

@@ -171,3 +171,21 @@ func TestAUserNameCannotPassForAnEmptyOne(t *testing.T) {
 		}
 	}
 }
+
+func TestEmptyUserNamesOverruleAFormatThatHasNone(t *testing.T) {
+	for format, want := range map[string]error{"combined": otherEscaping, combined: otherEscaping, "varnish": nil, "escape=json '" + combined + "'": nil} {
+		p, write := newParser(t, Spec{Format: format}), writer(verbatim, combinedLine)
+		for range peersToSettle {
+			_ = p.Parse([]byte(write(ordinaryVisits(1)[0])), new(Request))
+			mustParse(t, p, plain) // One client changes nothing for others.
+		}
+		for _, v := range ordinaryVisits(peersToBelieve) {
+			if err := p.Parse([]byte(write(v)), new(Request)); !errors.Is(err, want) {
+				t.Errorf("%s: an empty user name gives %v", format, err)
+			}
+		}
+		if err := p.Parse([]byte(plain), new(Request)); !errors.Is(err, want) {
+			t.Errorf("%s: a line that may be forged gives %v", format, err)
+		}
+	}
+}
